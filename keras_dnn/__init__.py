@@ -1,0 +1,23 @@
+"""A dense network in Keras, proven equal to the hand-written one in `scratch_ref`."""
+
+from importlib import import_module
+from typing import Any
+
+# Each name is imported on first use, so that nobody waits for a library they do not need.
+_HOMES = {
+    "build_model": "network.model",
+    "get_parameters": "network.weights",
+    "set_parameters": "network.weights",
+    "trace": "network.tracing",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

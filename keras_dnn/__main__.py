@@ -1,0 +1,3 @@
+from keras_dnn.cli import main
+
+main()

@@ -1,0 +1,29 @@
+"""The `keras-dnn` command: arguments in, rendered results out.
+
+Each command imports what it needs when it runs, so that `--help` answers at once.
+"""
+
+import os
+import sys
+
+import typer
+
+from keras_dnn.cli.console import BAD_INPUT, notice
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def overview() -> None:
+    """One dense network, built by hand in NumPy and with Keras, and proven equal."""
+
+
+def main() -> None:
+    # TensorFlow starts silently only if both are set before it is imported.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    try:
+        app(prog_name="keras-dnn")
+    except (ValueError, OSError) as error:
+        notice(f"Error: {error}")
+        sys.exit(BAD_INPUT)

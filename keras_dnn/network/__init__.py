@@ -1,0 +1,1 @@
+"""The network in Keras. This is the only package that imports TensorFlow."""

@@ -1,0 +1,1 @@
+"""From a table to a model: file → typed table → encoded matrix → members → model file."""

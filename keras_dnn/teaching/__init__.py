@@ -1,0 +1,1 @@
+"""One example followed through a network, and short experiments."""
