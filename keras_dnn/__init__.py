@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "build_model": "network.model",
     "get_parameters": "network.weights",
+    "read_table": "tabular.reading",
     "set_parameters": "network.weights",
     "trace": "network.tracing",
 }

@@ -9,6 +9,7 @@ import sys
 import typer
 
 from keras_dnn.cli.console import BAD_INPUT, notice
+from keras_dnn.cli.inspect import inspect
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -16,6 +17,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 @app.callback()
 def overview() -> None:
     """One dense network, built by hand in NumPy and with Keras, and proven equal."""
+
+
+app.command()(inspect)
 
 
 def main() -> None:

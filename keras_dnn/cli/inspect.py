@@ -1,0 +1,57 @@
+"""`keras-dnn inspect`: how a table will be read."""
+
+from typing import Annotated
+
+import typer
+
+from keras_dnn.cli import reading_options as reading
+from keras_dnn.cli.console import JsonFlag, notice, print_json, print_table, say
+
+
+def inspect(
+    file: reading.TableFile,
+    target: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Also show the task this column sets.")
+    ] = None,
+    drop: reading.Drop = None,
+    kind: reading.Kind = None,
+    missing: reading.Missing = None,
+    decimal: reading.Decimal = None,
+    date_order: reading.DateOrder = None,
+    separator: reading.Separator = None,
+    header: reading.Header = None,
+    sheet: reading.Sheet = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show each column's kind, the reason for it, and how many of its cells are missing."""
+    from keras_dnn.tabular.reading import read_table
+
+    table = read_table(
+        file,
+        target=target,
+        decimal=decimal,
+        date_order=date_order,
+        separator=separator,
+        header=header,
+        sheet=sheet,
+        **reading.column_options(drop, kind, missing),
+    )
+    for message in table.notices:
+        notice(message)
+    columns = [
+        {
+            "name": column.name,
+            "kind": column.kind,
+            "missing": table.missing[column.name],
+            "reason": column.reason,
+        }
+        for column in table.columns
+    ]
+    if as_json:
+        answer = {"target": table.target_column.name, "task": table.task} if table.target_column else {}
+        print_json({"rows": table.rows, "columns": columns, **answer})
+        return
+    say(f"Rows: {table.rows:,}")
+    if table.target_column:
+        say(f"Target: {table.target_column.name}, {table.task} ({table.task_reason})")
+    print_table(["Column", "Kind", "Missing", "Reason"], [list(column.values()) for column in columns])

@@ -1,0 +1,156 @@
+"""Decide what a column is, and say why."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from keras_dnn.tabular.reading.cells import Cells
+from keras_dnn.tabular.reading.column import Column
+from keras_dnn.tabular.reading.context import Context
+from keras_dnn.tabular.reading.dates import read_dates
+from keras_dnn.tabular.reading.identifiers import are_whole, is_identifier, names_an_id
+from keras_dnn.tabular.reading.levels import MISSING_TEXT, are_booleans, level_name
+from keras_dnn.tabular.reading.limits import MAX_LEVELS
+from keras_dnn.tabular.reading.names import listing
+from keras_dnn.tabular.reading.numbers import matches, read_numbers
+from keras_dnn.tabular.reading.values import as_levels, date_readings, number_readings, unreadable
+
+CODE = re.compile(r"0\d+")
+
+
+def guess(name: str, cells: Cells, context: Context, missing: tuple[str, ...] = ()) -> Column:
+    """A feature's Column. `missing` holds the values that the user declared missing."""
+    column = Column(name, "ignored", "empty", missing)
+    if not (cells.filled if cells.plain is None else ~np.isnan(cells.plain)).any():
+        return column
+    found = measured(column, cells, context)
+    if found and found.kind == "numeric" and not found.unit:
+        values = cells.numbers.point[cells.codes] if cells.plain is None else cells.plain
+        if reason := is_identifier(name, values):
+            return replace(column, reason=reason)
+        if names_an_id(name) and are_whole(values):  # a store_id that repeats names a category
+            return _text(column, cells)
+    return found or _text(column, cells)
+
+
+def measured(column: Column, cells: Cells, context: Context) -> Column | None:
+    """The column as numbers or dates, if that is what nearly all of its cells are."""
+    if cells.is_date:
+        return replace(column, kind="date", reason="dates")
+    if cells.is_boolean:
+        return None
+    if cells.plain is not None:
+        return None if _has_codes(cells) else _with_strays(as_numeric(column, cells), cells, context)
+    sample = cells.words.drop_null()[:200]
+    numbers = read_numbers(sample)
+    if _some_read(numbers.point, numbers.comma) and not _has_codes(cells):
+        if found := _with_strays(as_numeric(column, cells), cells, context):
+            return found
+    if _some_read(*read_dates(sample)):
+        return _with_strays(replace(column, kind="date", reason="dates"), cells, context)
+    return None
+
+
+def forced(column: Column, cells: Cells, context: Context) -> Column:
+    """Complete a Column whose kind is given."""
+    if column.kind == "categorical":
+        found, levels = as_categorical(column, cells)
+        if levels > MAX_LEVELS:
+            raise ValueError(
+                f"A categorical column may have at most {MAX_LEVELS:,} levels, and {column.name!r} "
+                "has more. Drop it, or group its values."
+            )
+    elif column.kind == "ignored" or (column.kind == "date" and cells.is_date):
+        found = column
+    else:
+        found = as_numeric(column, cells) if column.kind == "numeric" else column
+        found = _with_strays(found, cells, context, insist=True) or found
+    return replace(found, reason=column.reason)
+
+
+def as_numeric(column: Column, cells: Cells) -> Column:
+    if cells.plain is not None:
+        flags = bool(((cells.plain == 0) | (cells.plain == 1) | np.isnan(cells.plain)).all())
+        return replace(column, kind="numeric", reason="numbers", boolean=flags)
+    units = pc.dictionary_encode(cells.numbers.units)
+    is_number = ~np.isnan(np.fmax(cells.numbers.point, cells.numbers.comma))
+    unit = units.dictionary[int(np.bincount(units.indices, cells.counts * is_number).argmax())].as_py()
+    flags = are_booleans(cells.words.drop_null()[:20].to_pylist())
+    return replace(
+        column, kind="numeric", reason=f"numbers in {unit}" if unit else "numbers", unit=unit, boolean=flags
+    )
+
+
+def as_categorical(column: Column, cells: Cells) -> tuple[Column, int]:
+    """The column as categories, and about how many it has."""
+    column = replace(column, kind="categorical", reason="text")
+    if len(cells.spellings) > 10 * MAX_LEVELS:
+        return column, len(cells.spellings)
+    names = as_levels(column, cells).names
+    if are_booleans(names):
+        return replace(column, reason="yes or no", boolean=True), 2
+    column = replace(column, reason=f"{len(names):,} {'level' if len(names) == 1 else 'levels'}")
+    if any(CODE.fullmatch(name) for name in names):
+        lengths = Counter(len(name) for name in names if name.isdigit())
+        digits = next(iter(lengths)) if len(lengths) == 1 and max(lengths) < 100 else 0
+        column = replace(column, reason=f"{column.reason}, with leading zeros", digits=digits)
+    return column, len(names)
+
+
+def _text(column: Column, cells: Cells) -> Column:
+    found, levels = as_categorical(column, cells)
+    filled = int(cells.counts[~matches(cells.spellings, r"^\s*\??\s*$")].sum())
+    all_differ = levels == filled and (filled >= 8 or names_an_id(column.name)) and not found.boolean
+    if all_differ or levels > min(MAX_LEVELS, max(30, filled / 2)):
+        return replace(column, reason=f"an ID or free text: {levels:,} different values in {filled:,} cells")
+    return found
+
+
+def _with_strays(column: Column, cells: Cells, context: Context, insist: bool = False) -> Column | None:
+    """Add the few cells that do not read to the missing spellings. None if they are more than a few."""
+    if column.kind == "numeric" and cells.plain is not None and not np.isinf(cells.plain).any():
+        return column
+    readings = number_readings(column, cells) if column.kind == "numeric" else date_readings(cells)
+    strays = unreadable(cells, readings)
+    good = cells.filled & ~strays
+    if strays.sum() > MAX_LEVELS or not good.any():
+        return None
+    names = {index: level_name(cells.spellings[index].as_py()) for index in np.flatnonzero(strays)}
+    strays[[index for index, name in names.items() if name in column.missing or name in MISSING_TEXT]] = False
+    if not strays.any():
+        return column
+    if not (insist or cells.plain is not None or _are_few(cells.counts[strays], cells.counts[good])):
+        return None
+    rows = np.flatnonzero(strays[cells.codes])
+    shown = [f"{cells.quote(row)} ({context.where(row)})" for row in rows[:5].tolist()] + [""] * (
+        len(rows) - 5
+    )
+    what = "numbers" if column.kind == "numeric" else "dates"
+    context.notices.append(f"Column {column.name!r} holds {what}; read as missing: {listing(shown)}.")
+    return replace(column, missing=tuple(sorted({*column.missing, *names.values()})))
+
+
+def _are_few(strays: NDArray[np.intp], good: NDArray[np.intp]) -> bool:
+    """From how often each spelling occurs: are these slips among measurements, or levels like 1, 2, 3+?"""
+    if len(good) <= 10:
+        return bool(strays.sum() <= max(1, good.sum() / 100) and good.sum() >= 4)
+    return bool(strays.sum() <= good.sum() / 5 or len(strays) <= min(10, len(good) / 5))
+
+
+def _some_read(first: NDArray[np.generic], second: NDArray[np.generic]) -> bool:
+    return bool(4 * (~np.isnan(first) | ~np.isnan(second)).sum() >= len(first) > 0)
+
+
+def _has_codes(cells: Cells) -> bool:
+    """Whole numbers of which some have leading zeros."""
+    if not cells.is_text:
+        return False
+    if cells.plain is None:
+        return bool(matches(cells.words, r"^0\d+$").any() and not matches(cells.words, r"\d[.,]\d").any())
+    if not are_whole(cells.plain):
+        return False
+    return bool(matches(cells.array.filter(cells.plain > 0), r"^\s*0\d+\s*$").any())

@@ -1,0 +1,14 @@
+"""Sizes past which a table is refused. Each is far above real use."""
+
+MAX_COLUMNS = 20_000
+MAX_LEVELS = 10_000
+MAX_CLASSES = 1_000
+MAX_LINE = 16_000_000  # characters
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(
+            f"A table may have at most {MAX_COLUMNS:,} columns; this one has {columns:,}. "
+            "Each example must be a row."
+        )
