@@ -1,0 +1,31 @@
+"""An L-layer dense network by hand, in NumPy. Start reading at `propagation.py`.
+
+Examples are columns: X is (n0, m), Wl is (nl, n(l-1)) and bl is (nl, 1).
+"""
+
+from scratch_ref.architecture import Architecture
+from scratch_ref.batches import Examples
+from scratch_ref.dropout import dropout_masks
+from scratch_ref.gradient_check import gradient_check, numerical_gradients
+from scratch_ref.initializers import initialize
+from scratch_ref.propagation import backward, cost, forward, predict, trace
+from scratch_ref.settings import Settings
+from scratch_ref.training import DivergedError, History, train
+
+__all__ = [
+    "Architecture",
+    "DivergedError",
+    "Examples",
+    "History",
+    "Settings",
+    "backward",
+    "cost",
+    "dropout_masks",
+    "forward",
+    "gradient_check",
+    "initialize",
+    "numerical_gradients",
+    "predict",
+    "trace",
+    "train",
+]

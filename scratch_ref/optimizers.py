@@ -1,0 +1,65 @@
+"""The update rules, in the form that Keras gives them.
+
+Each sees all parameters as one flat vector w, and their gradients as g. They update in place, for speed.
+"""
+
+from math import sqrt
+
+import numpy as np
+
+from scratch_ref.notation import Array
+from scratch_ref.settings import EPSILON, Settings
+
+
+class SGD:
+    def __init__(self, settings: Settings, w: Array) -> None:
+        self.settings, self.w = settings, w
+        self.m, self.v = np.zeros_like(w), np.zeros_like(w)  # the memory of the rules below
+        self.t = 0
+
+    def step(self, g: Array, rate: float) -> None:
+        self.t += 1
+        if self.settings.weight_decay:
+            self.w *= 1 - rate * self.settings.weight_decay
+        self.w -= self.descent(g, rate)
+
+    def descent(self, g: Array, rate: float) -> Array:
+        return rate * g
+
+
+class Momentum(SGD):
+    def descent(self, g: Array, rate: float) -> Array:
+        self.m *= self.settings.momentum
+        self.m += rate * g
+        return self.m
+
+
+class Nesterov(Momentum):
+    def descent(self, g: Array, rate: float) -> Array:
+        """Look ahead: take the step that momentum would take next."""
+        return self.settings.momentum * super().descent(g, rate) + rate * g
+
+
+class RMSprop(SGD):
+    def descent(self, g: Array, rate: float) -> Array:
+        self.v += (g * g - self.v) * (1 - self.settings.rho)
+        return rate * g / np.sqrt(self.v + EPSILON)
+
+
+class Adam(SGD):
+    def descent(self, g: Array, rate: float) -> Array:
+        beta_1, beta_2 = self.settings.momentum, self.settings.beta_2
+        self.m += (g - self.m) * (1 - beta_1)
+        self.v += (g * g - self.v) * (1 - beta_2)
+        correction = sqrt(1 - beta_2**self.t) / (1 - beta_1**self.t)  # both averages started at 0
+        return self.m / (np.sqrt(self.v) + EPSILON) * (rate * correction)
+
+
+OPTIMIZERS = {
+    "sgd": SGD,
+    "momentum": Momentum,
+    "nesterov": Nesterov,
+    "rmsprop": RMSprop,
+    "adam": Adam,
+    "adamw": Adam,  # the same rule; its settings bring the weight decay
+}
