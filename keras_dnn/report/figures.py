@@ -1,0 +1,70 @@
+"""Figures in one style, made without pyplot, so that the user's own plots and settings are left alone."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import NullFormatter
+
+from keras_dnn.files import replacing
+
+INK, MUTED, RULE = "#1c2430", "#5b6675", "#dde2e9"
+COLOURS = ("#2563b8", "#d9620f", "#1a8a66", "#9350b3", "#c23552", "#6b7686", "#b08900")
+FORMATS = (".png", ".svg", ".pdf")
+
+
+def new_figure(
+    columns: int = 1, rows: int = 1, *, size: tuple[float, float] = (4.4, 3.3)
+) -> tuple[Figure, list[Axes]]:
+    """A figure and its panels, row by row. `size` is that of one panel, in inches."""
+    figure = Figure(figsize=(columns * size[0], rows * size[1]), layout="constrained")
+    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for axes in panels:
+        axes.set_prop_cycle(color=COLOURS)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[["left", "bottom"]].set_color(MUTED)
+        axes.tick_params(which="both", color=MUTED, labelcolor=MUTED, labelsize=9)
+        axes.grid(color=RULE, linewidth=0.6)
+        axes.set_axisbelow(True)
+    return figure, panels
+
+
+def inline_svg(figure: Figure) -> Markup:
+    """The figure as an <svg> element for a page. Its text stays text, which the browser sets."""
+    file = io.StringIO()
+    with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "-"}):
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
+        _draw(figure, file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    svg = file.getvalue()
+    return Markup(svg[svg.index("<svg") :])
+
+
+def figure_format(path: str | Path) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in FORMATS:
+        raise ValueError(f"The name of a plot must end in one of {', '.join(FORMATS)}; got {str(path)!r}.")
+    return suffix[1:]
+
+
+def save_figure(figure: Figure, path: str | Path) -> None:
+    kind = figure_format(path)
+    with replacing(path) as temporary:
+        _draw(figure, temporary, format=kind, dpi=130)
+
+
+def _draw(figure: Figure, file: Any, **options: Any) -> None:
+    """Nothing is read as mathtext, or a column named "$ in, $ out" would become a formula."""
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_scale() == "log":  # its usual labels are mathtext
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter(NullFormatter())
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)
+    figure.savefig(file, **options)

@@ -1,0 +1,26 @@
+"""Render a template to one self-contained page. Every value is escaped, so users' text stays text."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from keras_dnn.files import replacing
+
+_templates = Environment(
+    loader=PackageLoader("keras_dnn.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template: str, **values: Any) -> str:
+    """Templates extend base.html, and bring in their style and script with `include`."""
+    return _templates.get_template(template).render(values)
+
+
+def save_page(page: str, path: str | Path) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8")
