@@ -5,7 +5,12 @@ from typing import Any
 
 # Each name is imported on first use, so that nobody waits for a library they do not need.
 _HOMES = {
+    "DNNClassifier": "tabular.estimators",
+    "DNNRegressor": "tabular.estimators",
+    "assert_parity": "parity.comparison",
     "build_model": "network.model",
+    "compare": "parity.comparison",
+    "compare_network": "parity.networks",
     "get_parameters": "network.weights",
     "read_table": "tabular.reading",
     "set_parameters": "network.weights",
