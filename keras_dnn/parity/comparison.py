@@ -1,0 +1,138 @@
+"""Compare two traces, tensor by tensor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from keras_dnn.parity.rounding import Rounding
+from scratch_ref.notation import Array
+
+# The largest difference, over the tensor's largest magnitude. In float32, a sum of n terms is off by about
+# √n half-bits, so two sums of a million terms each may be 1024 bits of the last place apart.
+TOLERANCES = {"float64": 1e-12, "float32": 1024 * float(np.finfo(np.float32).eps)}
+
+Tensors = Mapping[str, ArrayLike]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One tensor. `error` and `allowance` are shares of its largest magnitude."""
+
+    name: str
+    shape: tuple[int, ...]
+    error: float | None = None  # None when the two sides cannot be subtracted
+    allowance: float | None = None
+    problem: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.problem is None
+
+
+class Comparison(tuple[Row, ...]):
+    """A row per tensor, in the order of computation."""
+
+    @property
+    def passed(self) -> bool:
+        return self.first_mismatch is None
+
+    @property
+    def first_mismatch(self) -> Row | None:
+        return next((row for row in self if not row.passed), None)
+
+    @property
+    def largest_error(self) -> float:
+        return max(np.inf if row.error is None else row.error for row in self)
+
+    @property
+    def verdict(self) -> str:
+        if row := self.first_mismatch:
+            return f"{row.name} is the first tensor that differs: {row.problem}"
+        return f"All {len(self)} tensors agree."
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "passed": self.passed,
+            "first_mismatch": self.first_mismatch and self.first_mismatch.name,
+            "tensors": [vars(row) | {"passed": row.passed} for row in self],
+        }
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def compare(ours: Tensors, theirs: Tensors, *, tolerance: float | None = None) -> Comparison:
+    """A tensor passes if each element is within the tolerance, or else within its rounding floor.
+
+    The default tolerance is that of float64, unless one of the traces starts in float32.
+    """
+    if not ours and not theirs:
+        raise ValueError("there is nothing to compare: both traces are empty")
+    firsts = [np.asarray(next(iter(trace.values()), 0.0)) for trace in (ours, theirs)]
+    dtype = "float32" if any(first.dtype == np.float32 for first in firsts) else "float64"
+    tolerance = TOLERANCES[dtype] if tolerance is None else tolerance
+    if not 0 <= tolerance < 1:
+        raise ValueError(f"tolerance must be at least 0 and below 1; got {tolerance!r}")
+
+    names = list({**ours, **theirs})
+    rounding = Rounding(names, dtype)
+    rows = []
+    for name in names:
+        if name not in ours or name not in theirs:
+            side, values = ("theirs", ours[name]) if name in ours else ("ours", theirs[name])
+            rows.append(Row(name, np.shape(values), problem=f"it is missing from {side}"))
+            continue
+        a, b = np.asarray(ours[name], float), np.asarray(theirs[name], float)
+        problem = obstacle(a, b)
+        rows.append(
+            Row(name, a.shape, problem=problem) if problem else measure(name, a, b, tolerance, rounding)
+        )
+    return Comparison(rows)
+
+
+def assert_parity(ours: Tensors, theirs: Tensors, *, tolerance: float | None = None) -> None:
+    """Raise an AssertionError that describes the first tensor that differs."""
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    comparison = compare(ours, theirs, tolerance=tolerance)
+    if not comparison.passed:
+        raise AssertionError(comparison.verdict)
+
+
+def obstacle(ours: Array, theirs: Array) -> str | None:
+    """Why the two cannot be subtracted."""
+    if ours.shape != theirs.shape:
+        return f"its shape is {ours.shape} in ours and {theirs.shape} in theirs"
+    if not ours.size:
+        return "it is empty"
+    broken = ~(np.isfinite(ours) & np.isfinite(theirs))
+    if broken.any():
+        return f"{broken.sum()} of {ours.size} elements are not finite. {element(broken, ours, theirs)}"
+    return None
+
+
+def measure(name: str, ours: Array, theirs: Array, tolerance: float, rounding: Rounding) -> Row:
+    magnitude = float(max(abs(ours).max(), abs(theirs).max()))
+    difference = abs(ours - theirs)
+    floor = np.nan_to_num(rounding.floor(name, ours), posinf=0)
+    allowance = np.maximum(tolerance * magnitude, floor + rounding.underflow)
+    rounding.accept(name, ours, theirs, allowance)
+    if not magnitude:
+        return Row(name, ours.shape, 0.0, tolerance)
+
+    beyond = difference > allowance
+    suspects = difference * beyond if beyond.any() else difference
+    allowed = float(allowance.flat[suspects.argmax()])
+    problem = None
+    if beyond.any():
+        problem = (
+            f"{beyond.sum()} of {ours.size} elements are too far apart. {element(suspects, ours, theirs)}: "
+            f"a difference of {suspects.max():.3g}, where the allowance is {allowed:.3g}"
+        )
+    return Row(name, ours.shape, float(difference.max()) / magnitude, min(allowed / magnitude, 2.0), problem)
+
+
+def element(badness: Array, ours: Array, theirs: Array) -> str:
+    index = tuple(map(int, np.unravel_index(badness.argmax(), ours.shape)))
+    place = f"The worst, at {list(index)}," if index else "It"
+    return f"{place} is {float(ours[index])!r} in ours and {float(theirs[index])!r} in theirs"
