@@ -1,5 +1,6 @@
 """One column of cells, and the ways to look at it. Each view is computed once, and only if needed."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 
@@ -66,17 +67,24 @@ class Cells:
         self.is_boolean = pa.types.is_boolean(array.type)
         self.is_number = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
         self.is_date = pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
+        self.plain = self._plain()
 
-    @cached_property
-    def plain(self) -> Floats | None:
+    @classmethod
+    def of_each(cls, table: pa.Table) -> list["Cells"]:
+        """Arrow casts without Python's lock, so long columns are worth sharing among the cores."""
+        with ThreadPoolExecutor(pa.cpu_count() if len(table) > 50_000 else 1) as pool:
+            return list(pool.map(cls, table.columns))
+
+    def _plain(self) -> Floats | None:
         """The rows as floats, if all are written as a program would write them."""
         if not self.is_text:
             return floats(self.array) if self.is_number or self.is_boolean else None
+        few = self.array[:5000].drop_null()[:20]  # a cast is slow to fail, so each is tried on these first
         with suppress(pa.ArrowInvalid):
-            floats(to_words(self.array[:50]))  # a cast is slow to fail, so try a few cells first
-            with suppress(pa.ArrowInvalid):
-                floats(self.array[:50])
-                return floats(self.array)
+            floats(few)
+            return floats(self.array)
+        with suppress(pa.ArrowInvalid):
+            floats(to_words(few))
             return floats(to_words(self.array))
         return None
 

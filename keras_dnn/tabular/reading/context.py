@@ -94,14 +94,11 @@ class Context:
         unclear, guess = ambiguous(readings), None
         if unclear.any() and not self.seen[column.name]:
             dates = read_dates(self._words)
-            orders = proven({"dmy": dates.day_first, "mdy": dates.month_first})
+            others = proven({"dmy": dates.day_first, "mdy": dates.month_first})
+            votes = others if len(others) == 1 else set()
             if column.date_format[1:2] == date_mark(cells):  # written as in training
-                orders = (
-                    {column.date_format[::2]}
-                    if orders in (set(), {"dmy", "mdy"})
-                    else orders | {column.date_format[::2]}
-                )
-            guess = orders.pop() if len(orders) == 1 else None
+                votes.add(column.date_format[::2])
+            guess = votes.pop() if len(votes) == 1 else None
         doubt = "may start with the day or with the month"
         return self._settle(column, cells, unclear, self.date_order, guess, doubt, ORDER_FLAG)
 
@@ -143,13 +140,15 @@ class Context:
         if not unclear.any():
             return own or ""
         choice = own or told or (None if seen else earlier or guess)
-        cited = self.cite(column, cells, cells.first_row(unclear))
+        row = cells.first_row(unclear)
+        cited = self.cite(column, cells, row)
         if choice is None:
             raise ValueError(f"{cited} {doubt}, and the column does not settle it. Say which with {flag}.")
-        as_trained = choice in (column.decimal, column.date_format[::2])
-        obvious = choice == "." and "," not in cited.rpartition(": ")[2]
-        if not (own or told or earlier or as_trained or obvious):
-            self.notices.append(f"{cited} {doubt}. It was read with {choice!r}; {flag} settles it.")
+        is_evident = choice == column.decimal or (choice == "." and "," not in cells.quote(row))
+        if not (own or told or earlier or is_evident):
+            self.notices.append(
+                f"{cited} {doubt}. It was read with {flag.split()[0]} {choice}; that flag overrides it."
+            )
         self.assumed[column.name] = choice
         return choice
 

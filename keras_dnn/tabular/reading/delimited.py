@@ -26,7 +26,7 @@ def read_delimited(
     texts: Iterator[str], separator: str | None, header: bool | None, known: Sequence[str]
 ) -> Grid:
     text = next(texts, "").lstrip("\ufeff")
-    if text.count("\0", 0, 1000) > 100:
+    if 3 * text.count("\0", 0, 1000) > len(text[:1000]):
         raise ValueError(
             "The file is binary, or UTF-16 without its byte-order mark. Save it as CSV in UTF-8."
         )
@@ -77,12 +77,12 @@ class Splitter:
         if self.separator == " " or ('"' in text and f'{self.separator} "' in text):
             return None
         names = positional(self.fields)
-        data = text.encode()
+        data = pa.scalar(text).as_buffer()  # Arrow's own memory, which its threads can free without Python
         try:
             cells = arrow_csv.read_csv(
                 pa.BufferReader(data),
-                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-                arrow_csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+                arrow_csv.ReadOptions(column_names=names, block_size=max(2**19, 1000 * self.fields)),
+                arrow_csv.ParseOptions(delimiter=self.separator, newlines_in_values='"' in text),
                 arrow_csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],
@@ -102,14 +102,15 @@ class Splitter:
 
     def _irregular(self, text: str) -> Block:
         records = [(line, row) for line, row in self._records(text) if not _is_filler(row, self.width)]
-        # One more, empty field is harmless only if no row ends in an empty cell that it could be.
-        may_end_empty = any(
-            len(row) == self.fields and extent(row) < self.width for _, row in records if extent(row)
+        filled = [(line, row) for line, row in records if extent(row)]
+        # An extra, empty field is a trailing separator if it is a habit, and cannot be a shifted empty cell.
+        may_trail = sum(len(row) > self.fields for _, row in filled) > 1 and not any(
+            len(row) == self.fields and extent(row) < self.width for _, row in filled
         )
-        for line, row in records:
-            if extent(row) > self.width or (len(row) > self.fields and may_end_empty and extent(row)):
+        for line, row in filled:
+            if extent(row) > self.width or (len(row) > self.fields and not may_trail):
                 self._refuse(line, row, f"Put quotes round a value that holds {self.separator!r}")
-        if short := [(line, row) for line, row in records if 1 < len(row) < self.width and extent(row)]:
+        if short := [(line, row) for line, row in filled if 1 < len(row) < self.width]:
             self.is_ragged |= len(short) > 1  # some programs leave out the empty cells at a row's end
             if not self.is_ragged:
                 self._refuse(*short[0], f"Add a {self.separator!r} for each empty cell")

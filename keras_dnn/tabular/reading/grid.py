@@ -1,9 +1,9 @@
 """A table before typing: names, and blocks of cells without the rows that only decorate a sheet."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -50,7 +50,7 @@ class Grid:
     separator: str = ""
     notices: list[str] = field(default_factory=list)
     is_tidy: bool = False  # written by a program, with nothing but data in it
-    retype: Any = None  # restores a sheet's own types, once its titles are gone
+    retype: Callable[[Block], Block] | None = None  # restores a sheet's types once its titles are gone
 
     def __post_init__(self) -> None:
         check_width(len(self.header))

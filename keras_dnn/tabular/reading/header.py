@@ -42,7 +42,7 @@ def find_layout(head: Sequence[Row], header: bool | None, known: Sequence[str]) 
     numeric = [i for i in range(usual) if _holds_values([row[i] for row in rows[first + 1 :]])]
     at = _row_with_names(rows, {fold(name) for name in known})
     if at is None and numeric:
-        at = _row_of_words(rows, numeric)
+        at = _row_of_words(rows, numeric, wide)
     elif at is None and not _looks_like_data(rows[first], rows[first + 1 :], known):
         at = first
     if at is None:
@@ -65,17 +65,19 @@ def _row_with_names(rows: Sequence[Row], known: set[str]) -> int | None:
     return hits.index(max(hits)) if 2 * max(hits) > len(known) else None
 
 
-def _row_of_words(rows: Sequence[Row], numeric: Sequence[int]) -> int | None:
+def _row_of_words(rows: Sequence[Row], numeric: Sequence[int], wide: int) -> int | None:
     """Of the rows above the data that have names where it has numbers, the first with the most names."""
     full = median_high(sum(map(bool, row)) for row in rows)
-    candidates: dict[int, int] = {}
+    variety: dict[int, int] = {}
     for at, row in enumerate(rows[:MOST_TITLES]):
-        if _are_names([row[i] for i in numeric]):
-            if extent(row) > 1 or full == 1:  # a lone first cell is a title
-                candidates[at] = 0 if candidates and _is_units(row, numeric) else len(set(row) - {""})
-        elif sum(map(bool, row)) >= min(3, full):
-            break
-    return max(candidates, key=candidates.__getitem__, default=None)
+        if not _are_names([row[i] for i in numeric]):
+            if sum(map(bool, row)) >= min(3, full):
+                break
+        elif extent(row) > 1 or full == 1:  # a lone first cell is a title
+            variety[at] = min(wide, len(set(row) - {""}))
+            if variety[at] >= max(3, wide - 1):
+                break
+    return max(variety, key=variety.__getitem__, default=None)
 
 
 def _are_names(cells: Row) -> bool:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from keras_dnn.tabular.reading.numbers import Floats
+from keras_dnn.tabular.reading.numbers import Floats, are_whole
 
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 ID = re.compile(r"(customer|client|user|passenger|patient|employee|order|product|item|record|row|[gu]u)?id")
@@ -22,8 +22,8 @@ def names_an_id(name: str) -> bool:
     return bool(words) and (words[0] == "id" or bool(ID.fullmatch(words[-1])))
 
 
-def are_whole(values: Floats) -> bool:
-    return not (values > np.floor(values)).any()
+def names_a_date(name: str) -> bool:
+    return not {"date", "datetime", "timestamp", "datum", "fecha", "dob"}.isdisjoint(_words(name))
 
 
 def is_identifier(name: str, values: Floats) -> str | None:
@@ -32,7 +32,13 @@ def is_identifier(name: str, values: Floats) -> str | None:
     serial = SERIAL.fullmatch(" ".join(words)) and not NOT_SERIAL.fullmatch("".join(words))
     unnamed = name == "column_1" or words in ([], ["unnamed"])
     could_count = serial or unnamed or (rows >= 10 and not any(map(MEASURE.fullmatch, words)))
-    if could_count and rows >= 3 and values[0] in (0, 1) and (np.diff(values) == 1).mean() > 0.95:
+    if (
+        could_count
+        and rows >= 3
+        and values[0] in (0, 1)
+        and values[1] == values[0] + 1
+        and (values == values[0] + np.arange(rows)).mean() > 0.99
+    ):
         return "a row number"
     if (names_an_id(name) or (serial and rows >= 20)) and are_whole(values):
         present = values[~np.isnan(values)]

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from keras_dnn.tabular.reading.cells import Cells
 from keras_dnn.tabular.reading.column import Column
 from keras_dnn.tabular.reading.context import Context
-from keras_dnn.tabular.reading.dates import read_dates
-from keras_dnn.tabular.reading.identifiers import are_whole, is_identifier, names_an_id
+from keras_dnn.tabular.reading.dates import from_numbers, read_dates
+from keras_dnn.tabular.reading.identifiers import is_identifier, names_a_date, names_an_id
 from keras_dnn.tabular.reading.levels import MISSING_TEXT, are_booleans, level_name
 from keras_dnn.tabular.reading.limits import MAX_LEVELS
 from keras_dnn.tabular.reading.names import listing
-from keras_dnn.tabular.reading.numbers import matches, read_numbers
+from keras_dnn.tabular.reading.numbers import Floats, are_whole, matches, read_numbers
 from keras_dnn.tabular.reading.values import as_levels, date_readings, number_readings, unreadable
 
 CODE = re.compile(r"0\d+")
@@ -25,16 +25,30 @@ CODE = re.compile(r"0\d+")
 def guess(name: str, cells: Cells, context: Context, missing: tuple[str, ...] = ()) -> Column:
     """A feature's Column. `missing` holds the values that the user declared missing."""
     column = Column(name, "ignored", "empty", missing)
+    aside = replace(context, notices=[])  # stray cells matter only if the column is used as measured
+    if (
+        len(cells.array) > 5 * MAX_LEVELS and cells.plain is None
+    ):  # the top of a long ID column is proof enough
+        top = Cells(cells.array[: 3 * MAX_LEVELS])
+        if len(top.spellings) > 2 * MAX_LEVELS and not measured(column, top, replace(aside, notices=[])):
+            return replace(column, reason=f"an ID or free text: more than {MAX_LEVELS:,} different values")
     if not (cells.filled if cells.plain is None else ~np.isnan(cells.plain)).any():
         return column
-    found = measured(column, cells, context)
+    found = measured(column, cells, aside)
     if found and found.kind == "numeric" and not found.unit:
         values = cells.numbers.point[cells.codes] if cells.plain is None else cells.plain
         if reason := is_identifier(name, values):
             return replace(column, reason=reason)
         if names_an_id(name) and are_whole(values):  # a store_id that repeats names a category
             return _text(column, cells)
-    return found or _text(column, cells)
+        if names_a_date(name) and _are_recent_days(values):
+            found = _with_strays(
+                replace(column, kind="date", reason="dates written as numbers"), cells, context
+            )
+            aside.notices.clear()
+    found = found or _text(column, cells)
+    context.notices += aside.notices
+    return found
 
 
 def measured(column: Column, cells: Cells, context: Context) -> Column | None:
@@ -46,13 +60,12 @@ def measured(column: Column, cells: Cells, context: Context) -> Column | None:
     if cells.plain is not None:
         return None if _has_codes(cells) else _with_strays(as_numeric(column, cells), cells, context)
     sample = cells.words.drop_null()[:200]
-    numbers = read_numbers(sample)
+    numbers, found = read_numbers(sample), None
     if _some_read(numbers.point, numbers.comma) and not _has_codes(cells):
-        if found := _with_strays(as_numeric(column, cells), cells, context):
-            return found
-    if _some_read(*read_dates(sample)):
-        return _with_strays(replace(column, kind="date", reason="dates"), cells, context)
-    return None
+        found = _with_strays(as_numeric(column, cells), cells, context)
+    if not found and _some_read(*read_dates(sample)):
+        found = _with_strays(replace(column, kind="date", reason="dates"), cells, context)
+    return found
 
 
 def forced(column: Column, cells: Cells, context: Context) -> Column:
@@ -74,7 +87,7 @@ def forced(column: Column, cells: Cells, context: Context) -> Column:
 
 def as_numeric(column: Column, cells: Cells) -> Column:
     if cells.plain is not None:
-        flags = bool(((cells.plain == 0) | (cells.plain == 1) | np.isnan(cells.plain)).all())
+        flags = all(np.isin(x[~np.isnan(x)], (0, 1)).all() for x in (cells.plain[:100], cells.plain))
         return replace(column, kind="numeric", reason="numbers", boolean=flags)
     units = pc.dictionary_encode(cells.numbers.units)
     is_number = ~np.isnan(np.fmax(cells.numbers.point, cells.numbers.comma))
@@ -106,7 +119,8 @@ def _text(column: Column, cells: Cells) -> Column:
     filled = int(cells.counts[~matches(cells.spellings, r"^\s*\??\s*$")].sum())
     all_differ = levels == filled and (filled >= 8 or names_an_id(column.name)) and not found.boolean
     if all_differ or levels > min(MAX_LEVELS, max(30, filled / 2)):
-        return replace(column, reason=f"an ID or free text: {levels:,} different values in {filled:,} cells")
+        what = "codes with leading zeros" if "zeros" in found.reason else "an ID or free text"
+        return replace(column, reason=f"{what}: {levels:,} different values in {filled:,} cells")
     return found
 
 
@@ -123,26 +137,34 @@ def _with_strays(column: Column, cells: Cells, context: Context, insist: bool = 
     strays[[index for index, name in names.items() if name in column.missing or name in MISSING_TEXT]] = False
     if not strays.any():
         return column
-    if not (insist or cells.plain is not None or _are_few(cells.counts[strays], cells.counts[good])):
-        return None
     rows = np.flatnonzero(strays[cells.codes])
-    shown = [f"{cells.quote(row)} ({context.where(row)})" for row in rows[:5].tolist()] + [""] * (
-        len(rows) - 5
-    )
+    shown = listing([f"{cells.quote(row)} ({context.where(row)})" for row in rows[:5].tolist()], len(rows))
     what = "numbers" if column.kind == "numeric" else "dates"
-    context.notices.append(f"Column {column.name!r} holds {what}; read as missing: {listing(shown)}.")
+    if not (insist or cells.plain is not None or _are_few(cells.counts[strays], cells.counts[good])):
+        if good.sum() > 10:
+            context.notices.append(
+                f"Column {column.name!r} was read as text, because it mixes {what} with {shown}. "
+                f"--kind '{column.name}={column.kind}' reads those cells as missing."
+            )
+        return None
+    context.notices.append(f"Column {column.name!r} holds {what}; read as missing: {shown}.")
     return replace(column, missing=tuple(sorted({*column.missing, *names.values()})))
 
 
 def _are_few(strays: NDArray[np.intp], good: NDArray[np.intp]) -> bool:
     """From how often each spelling occurs: are these slips among measurements, or levels like 1, 2, 3+?"""
-    if len(good) <= 10:
+    if len(good) <= min(10, good.sum() / 2):
         return bool(strays.sum() <= max(1, good.sum() / 100) and good.sum() >= 4)
-    return bool(strays.sum() <= good.sum() / 5 or len(strays) <= min(10, len(good) / 5))
+    return bool(strays.sum() <= good.sum() / 4 or len(strays) <= min(10, len(good) / 5))
 
 
 def _some_read(first: NDArray[np.generic], second: NDArray[np.generic]) -> bool:
     return bool(4 * (~np.isnan(first) | ~np.isnan(second)).sum() >= len(first) > 0)
+
+
+def _are_recent_days(values: Floats) -> bool:
+    days = from_numbers(values[~np.isnan(values)])
+    return bool(((days > np.datetime64("1930")) & (days < np.datetime64("2100"))).all())
 
 
 def _has_codes(cells: Cells) -> bool:
@@ -153,4 +175,7 @@ def _has_codes(cells: Cells) -> bool:
         return bool(matches(cells.words, r"^0\d+$").any() and not matches(cells.words, r"\d[.,]\d").any())
     if not are_whole(cells.plain):
         return False
-    return bool(matches(cells.array.filter(cells.plain > 0), r"^\s*0\d+\s*$").any())
+    suspects = (cells.plain > 0) & np.asarray(
+        pc.less(cells.array, "1").fill_null(False)
+    )  # spares most a regex
+    return bool(suspects.any() and matches(cells.array.filter(suspects), r"^\s*0\d+\s*$").any())

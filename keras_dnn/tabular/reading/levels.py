@@ -40,7 +40,9 @@ def level_name(text: str) -> str:
 
 
 def are_booleans(names: Collection[str]) -> bool:
-    return any(name in TRUTH for name in names) and all(name in TRUTH or name == "na" for name in names)
+    """Letters alone must pair up: `n` and `f` are more likely two codes than two ways to say no."""
+    found = set(names) - {"na"}
+    return bool(found) and found <= TRUTH.keys() and not (found & {"t", "f"} and found & {"y", "n"})
 
 
 def name_in(column: Column, text: str) -> str | None:

@@ -55,12 +55,14 @@ def locate(wanted: Iterable[str], names: Sequence[str], others: Iterable[str] = 
     return positions
 
 
-def listing(items: Sequence[str], most: int = 5) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+def listing(items: Sequence[str], total: int = 0, most: int = 5) -> str:
+    """The first few items, and how many more there are of the `total`."""
+    more = (total or len(items)) - most
+    return ", ".join(items[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _suggestion(name: str, free: Sequence[str], names: Sequence[str]) -> str:
     close = get_close_matches(fold(name), [fold(other) for other in free], n=1)
     if near := [repr(other) for other in free if fold(other) in close]:
         return f"Did you mean {' or '.join(near)}?"
-    return f"The columns are {listing([repr(other) for other in names], 20)}."
+    return f"The columns are {listing([repr(other) for other in names], most=20)}."

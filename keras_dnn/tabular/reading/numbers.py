@@ -48,6 +48,10 @@ def fits_unit(numbers: Numbers, unit: str) -> NDArray[np.bool_]:
     return among(numbers.units, [unit]) | (bare & (numbers.point == 0) if unit in SCALES else bare)
 
 
+def are_whole(values: Floats) -> bool:
+    return not any((x > np.floor(x)).any() for x in (values[:100], values))  # the first few mostly settle it
+
+
 def among(words: pa.Array, choices: list[str]) -> NDArray[np.bool_]:
     return np.asarray(pc.is_in(words, pa.array(choices, pa.string())))
 

@@ -41,9 +41,9 @@ def features_of(
         context.notices.append(
             "The file has no header, so its columns are column_1, column_2, …; --header says it has."
         )
-    for name, written, array in zip(grid.names, grid.header, block.cells.columns, strict=True):
-        cells, wish = Cells(array), asked.get(name, Column(name, "ignored"))
-        if name == target or (any(grid.header) and not written and array.null_count == len(array)):
+    for name, written, cells in zip(grid.names, grid.header, Cells.of_each(block.cells), strict=True):
+        wish = asked.get(name, Column(name, "ignored"))
+        if name == target or (any(grid.header) and not written and cells.blank.all()):
             continue
         if wish.reason:
             column = forced(wish, cells, context)

@@ -94,14 +94,12 @@ def _encoding(block: bytes) -> str:
 
 def _whole_lines(pieces: Iterator[str]) -> Iterator[str]:
     """Blocks that end with a line, and in which every line ends in \\n."""
-    newlines, rest = io.IncrementalNewlineDecoder(None, translate=True), ""
+    newlines, text = io.IncrementalNewlineDecoder(None, translate=True), ""
     for piece in pieces:
-        text = rest + newlines.decode(piece)
-        end = text.rfind("\n") + 1
-        rest = text[end:]
-        if len(rest) > MAX_LINE:
-            raise ValueError(f"A line may have at most {MAX_LINE:,} characters. Is this file a table?")
-        if end:
+        if end := text.rfind("\n") + 1:
             yield text[:end]
-    if rest:
-        yield rest + "\n"
+        if len(text) - end > MAX_LINE:
+            raise ValueError(f"A line may have at most {MAX_LINE:,} characters. Is this file a table?")
+        text = text[end:] + newlines.decode(piece)
+    if text:
+        yield text if text.endswith("\n") else text + "\n"

@@ -63,6 +63,10 @@ def read_table(
         context = Context(grid.separator, decimal, date_order, notices=grid.notices)
         asked = requested(grid.names, drop, kinds or {}, missing or {})
         target = None if target is None else grid.names[locate([target], grid.names)[0]]
+        if target in asked and asked[target].reason:
+            raise ValueError(
+                f"{target!r} is the target, so --drop and --kind do not apply to it. See --task."
+            )
         block = join(list(grid.rows()))
     context.sample, context.lines = block.cells.columns, block.lines
     answer = {}

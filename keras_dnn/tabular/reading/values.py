@@ -15,7 +15,15 @@ from keras_dnn.tabular.reading.context import Context, Readings, date_mark
 from keras_dnn.tabular.reading.dates import NAT, Times, from_numbers, read_dates
 from keras_dnn.tabular.reading.levels import TRUTH, Levels, level_name, to_levels
 from keras_dnn.tabular.reading.names import PADDING
-from keras_dnn.tabular.reading.numbers import SCALES, Floats, among, fits_unit, matches, read_numbers
+from keras_dnn.tabular.reading.numbers import (
+    SCALES,
+    Floats,
+    among,
+    are_whole,
+    fits_unit,
+    matches,
+    read_numbers,
+)
 
 
 def convert(column: Column, cells: Cells, context: Context) -> tuple[Any, Column]:
@@ -54,7 +62,7 @@ def as_numbers(column: Column, cells: Cells, context: Context) -> tuple[Floats, 
     typed = cells.is_number or cells.is_boolean
     values = cells.plain if typed or column.unit not in SCALES else None
     if values is not None and not np.isinf(values).any() and (typed or context.trusts_points(column, cells)):
-        mark, grouped = "." if (values != np.floor(values))[~np.isnan(values)].any() else "", False
+        mark, grouped = "" if are_whole(values) else ".", False
     else:
         readings = number_readings(column, cells)
         _refuse_unknown(
@@ -97,18 +105,18 @@ def without_declared(column: Column, values: NDArray[Any]) -> NDArray[Any]:
     """Blank the values, such as -999, that were declared missing."""
     if not column.missing:
         return values
-    declared = np.isin(values, _declared(column.missing, column.kind))
+    declared = np.isin(values, _declared(column.missing, column.kind, column.unit))
     return np.where(declared, NAT if column.kind == "date" else np.nan, values) if declared.any() else values
 
 
 @lru_cache(maxsize=1024)
-def _declared(missing: tuple[str, ...], kind: str) -> NDArray[Any]:
+def _declared(missing: tuple[str, ...], kind: str, unit: str) -> NDArray[Any]:
     words = to_words(pa.array(missing, pa.string()))
     if kind == "date":
         dates = read_dates(words)
         return np.asarray(dates.day_first[dates.day_first == dates.month_first])
     numbers = read_numbers(words)
-    return np.where(np.isnan(numbers.point), numbers.comma, numbers.point)[among(numbers.units, [""])]
+    return np.where(np.isnan(numbers.point), numbers.comma, numbers.point)[fits_unit(numbers, unit)]
 
 
 def _spellings(column: Column, cells: Cells) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import IO
 
 import numpy as np
@@ -73,6 +74,7 @@ def _sheet_values(stream: IO[bytes], sheet: str | None, notices: list[str]) -> l
 
     try:
         book = CalamineWorkbook.from_filelike(stream)
+        load = cache(partial(book.get_sheet_by_name, load_merged_cells=False))
         if sheet is not None:
             try:
                 name = book.sheet_names[locate([sheet], book.sheet_names)[0]]
@@ -80,12 +82,12 @@ def _sheet_values(stream: IO[bytes], sheet: str | None, notices: list[str]) -> l
                 raise ValueError(f"There is no sheet {sheet!r}. The sheets are {book.sheet_names}.") from None
         else:
             visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-            sheets = [book.get_sheet_by_name(name) for name in visible]
+            sheets = [load(name) for name in visible]
             tables = [each.name for each in sheets if each.height > 1 and each.width > 1]
             name = (tables or visible or book.sheet_names)[0]
             if len(tables) > 1:
                 notices.append(f"Read the sheet {name!r}; --sheet picks another of {tables}.")
-        return [list(row) for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)]
+        return [list(row) for row in load(name).to_python(skip_empty_area=False)]
     except CalamineError as error:
         raise ValueError(
             f"The file is not a workbook that can be read ({error}). Save it as xlsx or CSV."
