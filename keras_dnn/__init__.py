@@ -12,6 +12,7 @@ _HOMES = {
     "compare": "parity.comparison",
     "compare_network": "parity.networks",
     "get_parameters": "network.weights",
+    "load": "tabular.loading",
     "read_table": "tabular.reading",
     "set_parameters": "network.weights",
     "trace": "network.tracing",

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from keras_dnn.files import AnyPath
 from keras_dnn.tabular.fitting import fit_members
 from keras_dnn.tabular.inputs import to_inputs, unnamed_columns
+from keras_dnn.tabular.labels import target_column
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.reading import MAX_CLASSES, describe_frame
 from keras_dnn.tabular.reading.limits import check_width
@@ -99,7 +100,9 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         encoder, members, self.histories_ = fit_members(
             self.get_params(), columns, to_inputs(X, columns), task, Y, weight, seed, on_progress
         )
-        self.model_ = TableModel(columns, encoder, members, classes)
+        name = getattr(y, "name", None)  # of a Series: `evaluate` then finds the answers in a file
+        target = target_column(name, classes) if isinstance(name, str) else None
+        self.model_ = TableModel(columns, encoder, members, classes, target)
         return self
 
     def _targets(self, y: Any, weight: Array | None) -> tuple[str, Array, Array | None, Array | None]:
@@ -145,7 +148,7 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         """Write one .keras file, which `keras_dnn.load` and plain Keras both open."""
         from keras_dnn.tabular.model_file import save_model
 
-        save_model(self._model(), self.get_params(), path)
+        save_model(self._model(), self.get_params(), path, named=hasattr(self, "feature_names_in_"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

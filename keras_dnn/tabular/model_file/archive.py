@@ -1,0 +1,74 @@
+"""A .keras file is a zip archive. Read its entries, or say what the file is instead."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from keras_dnn.files import AnyPath
+
+GRAPH, WEIGHTS, DESCRIPTION = "config.json", "model.weights.h5", "assets/keras_dnn.json"
+
+# Keras does not compress. An archive that someone has zipped again may unpack to this much.
+MAX_INFLATION, SPARE_BYTES = 10, 2**24
+
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, UnicodeError)
+DAMAGED = "it is damaged or cut short ({}). Copy it again, or train again."
+
+
+class Archive:
+    def __init__(self, entries: zipfile.ZipFile, size: int) -> None:
+        self.entries, self.size = entries, size
+
+    def read(self, name: str) -> bytes:
+        if name not in self.entries.namelist():
+            raise ValueError(DAMAGED.format(f"{name} is missing"))
+        entry = self.entries.getinfo(name)
+        if entry.file_size > MAX_INFLATION * self.size + SPARE_BYTES:
+            raise ValueError(
+                f"{name} claims a size of {entry.file_size:,} bytes, too large for a file of {self.size:,}."
+            )
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(DAMAGED.format(f"{name} is compressed in an unusual way"))
+        try:
+            with self.entries.open(entry) as stream:
+                return stream.read(entry.file_size + 1)  # a bare read() would inflate all there is
+        except ZIP_ERRORS as error:
+            raise ValueError(DAMAGED.format(error)) from error
+
+    def json(self, name: str) -> dict[str, Any]:
+        try:
+            found = json.loads(self.read(name))
+        except (json.JSONDecodeError, UnicodeError, RecursionError):
+            found = None
+        if not isinstance(found, dict):
+            raise ValueError(DAMAGED.format(f"{name} is not a JSON object"))
+        return found
+
+
+@contextmanager
+def opened(path: AnyPath) -> Iterator[Archive]:
+    location = Path(path)
+    if not location.exists():
+        raise FileNotFoundError(f"There is no model file {str(path)!r}.")
+    if not location.is_file():
+        raise ValueError("it is a folder or a stream, not a model file.")
+    with location.open("rb") as file:
+        start = file.read(2)
+        if start != b"PK":
+            what = "not a .keras model file" if start else "empty"
+            raise ValueError(f"it is {what}. Give a file that `keras-dnn train` wrote.")
+        try:
+            entries = zipfile.ZipFile(file)
+        except ZIP_ERRORS as error:
+            raise ValueError(DAMAGED.format("truncated: the end of the archive is unreadable")) from error
+        if DESCRIPTION not in entries.namelist():
+            raise ValueError(
+                "it is a Keras model that keras-dnn did not write, so it does not say how to read a table."
+                if GRAPH in entries.namelist()
+                else "it is a zip archive, but not a .keras model file."
+            )
+        yield Archive(entries, location.stat().st_size)

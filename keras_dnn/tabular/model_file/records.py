@@ -1,0 +1,51 @@
+"""Records to JSON and back. Their type annotations are the schema, so a new field needs no code here."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import cache
+from reprlib import repr as brief
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+field_types = cache(get_type_hints)
+
+
+def stored(value: Any) -> Any:
+    """The value in JSON's own types."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {name: stored(item) for name, item in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [stored(item) for item in value]
+    return value
+
+
+def revived(kind: Any, value: Any, name: str) -> Any:
+    """Undo `stored`. The value comes from a file, so anything that is not of this `kind` is refused."""
+    if kind is float:
+        if type(value) in (int, float) and abs(value) <= sys.float_info.max:
+            return float(value)
+    elif kind is Any or type(value) is kind:
+        return value
+    elif isinstance(kind, UnionType):
+        for option in get_args(kind):
+            with suppress(ValueError):
+                return revived(option, value, name)
+    elif get_origin(kind) in (tuple, Sequence) and isinstance(value, list):
+        return tuple(revived(get_args(kind)[0], item, name) for item in value)
+    elif get_origin(kind) is dict and isinstance(value, dict):
+        return {key: revived(get_args(kind)[1], item, key) for key, item in value.items()}
+    elif (is_dataclass(kind) or hasattr(kind, "_fields")) and isinstance(value, dict):
+        types = field_types(kind)
+        with suppress(KeyError, TypeError):  # a field is unknown, or missing
+            return kind(**{key: revived(types[key], item, key) for key, item in value.items()})
+    raise ValueError(f"it is damaged: {name} cannot be {brief(value)}.")
