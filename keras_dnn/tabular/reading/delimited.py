@@ -81,7 +81,11 @@ class Splitter:
         try:
             cells = arrow_csv.read_csv(
                 pa.BufferReader(data),
-                arrow_csv.ReadOptions(column_names=names, block_size=max(2**19, 1000 * self.fields)),
+                arrow_csv.ReadOptions(
+                    column_names=names,
+                    block_size=max(2**20, 1000 * self.fields),
+                    use_threads=len(text) > 2**21,
+                ),
                 arrow_csv.ParseOptions(delimiter=self.separator, newlines_in_values='"' in text),
                 arrow_csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
@@ -178,11 +182,15 @@ def _find_separator(text: str) -> str:
     ):  # one column, perhaps with decimal commas
         return ";" if "," in text else ","
 
+    if not any(separator in text for separator in SEPARATORS):  # one column, or several between spaces
+        lengths = {extent(row) for _, row in _head(text, " ")}
+        return " " if len(lengths) == 1 and min(lengths) > 2 else ","
+
     def score(separator: str) -> int:
         lengths = [len(row) for _, row in _head(text, separator) if len(row) > 1]
         return len(lengths) + _commonest(lengths)[1] if lengths else 0
 
-    return max([separator for separator in SEPARATORS if separator in text] or ",", key=score)
+    return max([separator for separator in SEPARATORS if separator in text], key=score)
 
 
 def _commonest(lengths: Sequence[int]) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """DataFrames given to an estimator. Their text is read as a file's is; typed columns are used as given."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -72,17 +73,17 @@ def _values(column: Column, series: pd.Series, context: Context) -> NDArray[Any]
 
 
 def _cells(series: pd.Series) -> Cells:
-    if series.dtype.kind == "c":
+    dtype = series.dtype
+    if dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {series.name!r}.")
-    try:
-        array = pa.chunked_array(_chunks(pa.array(series, from_pandas=True)))
-    except (pa.ArrowException, OverflowError):  # an object column of mixed types
-        array = pa.chunked_array([pa.array([_text(value) for value in series.tolist()], pa.string())])
-    return Cells(simplified(array))
-
-
-def _chunks(array: Any) -> Any:
-    return array if isinstance(array, pa.ChunkedArray) else [array]
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = series.array.codes
+        categories = _cells(pd.Series(dtype.categories)).array
+        return Cells(categories.take(pa.array(codes, mask=codes < 0)))
+    if not isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype):
+        with suppress(pa.ArrowException, OverflowError):  # an object column may mix types
+            return Cells(simplified(pa.table([pa.array(series, from_pandas=True)], names=[""])[0]))
+    return Cells(pa.chunked_array([[_text(value) for value in series.tolist()]], pa.string()))
 
 
 def _text(value: object) -> str:

@@ -13,6 +13,7 @@ Row = Sequence[str]
 
 HEAD_ROWS, MOST_TITLES = 200, 30
 VALUE = re.compile(r"\W{0,3}\d[\d\W_]*(e[+-]?\d+|t[\d\W]+z?| ?[a-z]{1,3})?|[+-]?inf")
+PLAIN = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?|[+-]?inf")
 UNIT = re.compile(r"[(\[].*[)\]]|[^\d\s]{1,6}\d?")
 
 
@@ -47,7 +48,7 @@ def find_layout(head: Sequence[Row], header: bool | None, known: Sequence[str]) 
         at = first
     if at is None:
         return Layout(first, first + 1) if header else no_header
-    has_units = len(rows) > at + 2 and _is_units(rows[at + 1], numeric)
+    has_units = len(rows) > at + 2 and _is_units(rows[at + 1], rows[at + 2 :], numeric)
     return Layout(at, at + 1 + has_units)
 
 
@@ -70,7 +71,7 @@ def _row_of_words(rows: Sequence[Row], numeric: Sequence[int], wide: int) -> int
     full = median_high(sum(map(bool, row)) for row in rows)
     variety: dict[int, int] = {}
     for at, row in enumerate(rows[:MOST_TITLES]):
-        if not _are_names([row[i] for i in numeric]):
+        if not _are_names(row, rows[at + 1 :], numeric):
             if sum(map(bool, row)) >= min(3, full):
                 break
         elif extent(row) > 1 or full == 1:  # a lone first cell is a title
@@ -80,22 +81,35 @@ def _row_of_words(rows: Sequence[Row], numeric: Sequence[int], wide: int) -> int
     return max(variety, key=variety.__getitem__, default=None)
 
 
-def _are_names(cells: Row) -> bool:
+def _are_names(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
     """Words, or numbers that label columns: 0, 1, 2 from pandas, years, or wavelengths after a word."""
-    words = sum(map(_is_word, cells))
+    cells = [row[i] for i in numeric if row[i]]
+    words = sum(_is_word(row[i]) or _stands_out(row[i], [other[i] for other in below]) for i in numeric)
     numbers = [float(cell) for cell in cells if re.fullmatch(r"\d+(\.\d+)?", cell)]
     steps = {after - before for before, after in pairwise(numbers)}
     counts = steps == {1} and (1900 <= numbers[0] <= 2100 or (numbers[0] == 0 and len(numbers) > 2))
     rises = len(numbers) > 2 and min(steps) > 0 and (words > 0 or (len(numbers) > 5 and len(steps) == 1))
-    return (words > 0 and words >= sum(cell != "" for cell in cells) / 2) or counts or rises
+    return 2 * words >= max(1, len(cells)) or ((counts or rises) and not _has_levels(row, below, numeric))
 
 
-def _is_units(row: Row, numeric: Sequence[int]) -> bool:
+def _stands_out(cell: str, below: Row) -> bool:
+    """`1st` or `2024-01` above nothing but plain numbers."""
+    is_odd = cell not in MISSING_VALUE and not PLAIN.fullmatch(cell)
+    return is_odd and bool(below) and all(PLAIN.fullmatch(other) or not other for other in below)
+
+
+def _is_units(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
     """Such as `, kg, (EUR)` below the names: no numbers, and nothing that is long."""
+    if not all(UNIT.fullmatch(cell) for cell in row if cell) or _has_levels(row, below, numeric):
+        return False
     words = sum(_is_word(row[i]) for i in numeric)
-    bare = all(not cell for i, cell in enumerate(row) if i not in numeric)
-    short = all(UNIT.fullmatch(cell) for cell in row if cell)
-    return short and 2 * words >= len(numeric) and (words > 1 or (words == 1 and bare and len(row) > 1))
+    return 2 * words >= len(numeric) and (words > 1 or words == sum(map(bool, row)) == 1 < len(row))
+
+
+def _has_levels(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Whether some of the row's text recurs in its column, which marks the row as data."""
+    text = [i for i in set(range(len(row))).difference(numeric) if row[i]]
+    return any(other[i] == row[i] for other in below if other != row for i in text)
 
 
 def _looks_like_data(row: Row, below: Sequence[Row], known: Sequence[str]) -> bool:

@@ -20,7 +20,8 @@ from keras_dnn.tabular.reading.workbooks import read_parquet, read_sheet
 
 Source = str | os.PathLike[str]
 
-BLOCK_BYTES = 2**21
+BLOCK_BYTES = 2**19
+WIDE_BLOCK_BYTES = 2**22  # each column of a block has a fixed cost, so long lines come in larger blocks
 ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # best first; with more, cp1252 gets taken for its neighbours
 GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -32,9 +33,10 @@ def open_grid(
     separator: str | None,
     header: bool | None,
     sheet: str | None,
+    rows: int,
     known: Sequence[str] = (),
 ) -> Iterator[Grid]:
-    """`known` are the names that a model expects, which help to find the header."""
+    """`known` are the names that a model expects, which help to find the header. `rows` sizes the blocks."""
     with ExitStack() as stack:
         stream: Any = sys.stdin.buffer if str(source) == "-" else stack.enter_context(_open(source))
         if not hasattr(stream, "peek"):
@@ -50,7 +52,7 @@ def open_grid(
             elif start.startswith(PARQUET + b"\x15"):
                 yield read_parquet(stream if stream.seekable() else io.BytesIO(stream.read()))
             else:
-                yield read_delimited(_whole_lines(_decoded(stream)), separator, header, known)
+                yield read_delimited(_whole_lines(_decoded(stream), rows), separator, header, known)
         except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
             raise ValueError(f"{source} is damaged or cut short ({error}). Export it again.") from error
         except UnicodeDecodeError as error:
@@ -92,11 +94,12 @@ def _encoding(block: bytes) -> str:
     )
 
 
-def _whole_lines(pieces: Iterator[str]) -> Iterator[str]:
-    """Blocks that end with a line, and in which every line ends in \\n."""
+def _whole_lines(pieces: Iterator[str], rows: int) -> Iterator[str]:
+    """Blocks of about `rows` lines or more, in which every line is whole and ends in \\n."""
     newlines, text = io.IncrementalNewlineDecoder(None, translate=True), ""
     for piece in pieces:
-        if end := text.rfind("\n") + 1:
+        is_enough = len(text) >= min(WIDE_BLOCK_BYTES, rows * text.find("\n"))
+        if end := is_enough * (text.rfind("\n") + 1):
             yield text[:end]
         if len(text) - end > MAX_LINE:
             raise ValueError(f"A line may have at most {MAX_LINE:,} characters. Is this file a table?")

@@ -18,6 +18,8 @@ from keras_dnn.tabular.reading.sources import Source, open_grid
 from keras_dnn.tabular.reading.target import TASKS, describe_target, read_target
 from keras_dnn.tabular.reading.values import convert
 
+BATCH_ROWS = 1000
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -59,7 +61,7 @@ def read_table(
     """
     if task is not None and (task not in TASKS or target is None):
         raise ValueError(f"A task needs a target, and must be one of {', '.join(TASKS)}; got {task!r}.")
-    with open_grid(source, separator=separator, header=header, sheet=sheet) as grid:
+    with open_grid(source, separator=separator, header=header, sheet=sheet, rows=10**6) as grid:
         context = Context(grid.separator, decimal, date_order, notices=grid.notices)
         asked = requested(grid.names, drop, kinds or {}, missing or {})
         target = None if target is None else grid.names[locate([target], grid.names)[0]]
@@ -109,7 +111,9 @@ def read_batches(
     """
     used = [column for column in columns if column.kind != "ignored"]
     known = [column.name for column in (*used, *([target] if target else []))]
-    with open_grid(source, separator=separator, header=header, sheet=sheet, known=known) as grid:
+    with open_grid(
+        source, separator=separator, header=header, sheet=sheet, rows=BATCH_ROWS, known=known
+    ) as grid:
         context = Context(grid.separator, decimal, date_order, notices=grid.notices)
         rows = 0
         for block in grid.rows(keep_every_row=target is None):

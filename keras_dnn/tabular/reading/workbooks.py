@@ -13,7 +13,7 @@ from keras_dnn.tabular.reading.grid import Block, Grid
 from keras_dnn.tabular.reading.header import HEAD_ROWS, extent, find_layout
 from keras_dnn.tabular.reading.names import listing, locate
 
-BATCH_CELLS = 500_000
+BATCH_CELLS = 200_000
 
 
 def read_sheet(stream: IO[bytes], sheet: str | None, header: bool | None, known: Sequence[str]) -> Grid:
@@ -53,7 +53,7 @@ def read_parquet(stream: IO[bytes]) -> Grid:
 
     def blocks() -> Iterator[Block]:
         done = 0
-        for batch in file.iter_batches(BATCH_CELLS // max(1, len(names))):
+        for batch in file.iter_batches(max(500, BATCH_CELLS // max(1, len(names)))):
             columns = [
                 pa.chunked_array([cells])
                 for name, cells in zip(batch.column_names, batch.columns, strict=True)

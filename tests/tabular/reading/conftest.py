@@ -49,3 +49,4 @@ def again(save):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(sources, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(sources, "WIDE_BLOCK_BYTES", 256)

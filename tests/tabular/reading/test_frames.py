@@ -55,7 +55,10 @@ def test_kinds_of_a_frame():
 
 @pytest.mark.parametrize("repeats", [1, 20])
 def test_a_frame_gives_the_values_of_its_file(save, repeats):
-    rows = '"$1,200.50",13/01/2024,Male ,02116,TRUE,1,-9,5%\n?,01/02/2024,male,10001,false,,3,7%\n$3,,F,10001,,2.0,4,\n'
+    rows = (
+        '"$1,200.50",13/01/2024,Male ,02116,TRUE,1,-9,5%\n'
+        "?,01/02/2024,male,10001,false,,3,7%\n$3,,F,10001,,2.0,4,\n"
+    )
     path = save("cost,day,sex,zip,ok,grade,depth,rate\n" + rows * repeats)
     table = read_table(path, kinds={"grade": "categorical"}, missing={"depth": -9})
     expected = plain(typed_values(table.frame, table.columns))
@@ -75,6 +78,18 @@ def test_a_frame_gives_the_values_of_its_file(save, repeats):
     assert [column.kind for column in describe_frame(table.frame)] == [
         column.kind for column in table.columns
     ]
+
+
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_bins_periods_and_empty_categories(repeats):
+    data = {
+        "bin": pd.cut([1, 9], [0, 5, 10]),
+        "month": pd.period_range("2024-01", periods=2, freq="M"),
+        "none": pd.Categorical([None, None]),
+    }
+    frame = pd.concat([pd.DataFrame(data)] * repeats)
+    values = plain(typed_values(frame, describe_frame(frame)))
+    assert [cells[1] for cells in values.values()] == ["(5, 10]", pd.Timestamp("2024-02-01"), None]
 
 
 def test_floats_are_not_copied():
