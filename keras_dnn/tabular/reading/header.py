@@ -103,7 +103,7 @@ def _is_units(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
     if not all(UNIT.fullmatch(cell) for cell in row if cell) or _has_levels(row, below, numeric):
         return False
     words = sum(_is_word(row[i]) for i in numeric)
-    return 2 * words >= len(numeric) and (words > 1 or words == sum(map(bool, row)) == 1 < len(row))
+    return words > 1 or words == sum(map(_is_word, row)) == 1 < len(row)
 
 
 def _has_levels(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:

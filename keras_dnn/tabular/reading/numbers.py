@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 SCALES = ("%", "k", "m", "b", "mn", "bn")  # without such a unit, the same digits mean another amount
+LETTER = "[a-zß-ӿ]"  # Latin, Greek and Cyrillic; \pL takes far longer to compile
 CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|jpy|inr|cad|aud|rs\.?)"
 PARTS = (
     rf"^(?P<open>\()?(?P<sign>[+-])? ?(?P<currency>{CURRENCY})? ?(?P<inner>[(+-])?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>e[+-]?\d+)?(?P<after>[)-])?"
-    r" ?(?P<unit>\p{Sc}|%|°?\pL{1,12}[23]?(?:/\pL{1,3}[23]?)?|°)?(?P<close>\))?$"
+    rf" ?(?P<unit>\p{{Sc}}|%|°?{LETTER}+[23]?(?:/{LETTER}+[23]?)?|°)?(?P<close>\))?$"
 )
 
 
@@ -32,7 +33,7 @@ def read_numbers(words: pa.Array) -> Numbers:
     parts = pc.extract_regex(words, PARTS).flatten()
     opening, sign, currency, inner, digits, exponent, after, unit, closing = (p.fill_null("") for p in parts)
     signs = _joined(opening, sign, inner, after, closing)
-    units = pc.replace_substring_regex(_joined(currency, unit), r"^(\pL{2,})s$", r"\1")  # 1 year, 2 years
+    units = pc.replace_substring_regex(_joined(currency, unit), r"^([a-z]{2,})s$", r"\1")  # 1 year, 2 years
     factor = np.select([among(signs, ["", "+"]), among(signs, ["-", "()"])], [1.0, -1.0], np.nan)
     factor[among(units, ["st", "nd", "rd", "th", "am", "pm"])] = np.nan
     exponent = pc.if_else(pc.and_(pc.equal(units, "%"), pc.equal(exponent, "")), "e-2", exponent)

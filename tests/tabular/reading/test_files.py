@@ -39,6 +39,7 @@ SAVED = {
     "comments": "# sales, by city\n# 2024\n" + CLEAN,
     "group names": "Where,,Sale,\n" + CLEAN,
     "units": HEADER + ",m2,EUR,\n" + BODY,
+    "one unit": HEADER + ",-,$,\n" + BODY,
     "repeated header": HEADER + "".join(ROWS[:2]) + ",,,\nPart two,,,\n" + HEADER + "".join(ROWS[2:]),
     "totals": CLEAN + "Total,16,41,\n",
     "footnote": CLEAN + "\nSource: our shop\n",
