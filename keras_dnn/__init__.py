@@ -9,13 +9,22 @@ _HOMES = {
     "DNNRegressor": "tabular.estimators",
     "assert_parity": "parity.comparison",
     "build_model": "network.model",
+    "check": "parity.checking.api",
     "compare": "parity.comparison",
+    "compare_model": "parity.models",
     "compare_network": "parity.networks",
+    "explain": "teaching.explanation",
+    "explain_page": "report.explain_page",
+    "evaluate": "tabular.evaluation",
     "get_parameters": "network.weights",
     "load": "tabular.loading",
+    "lesson": "teaching.lessons",
+    "lesson_plot": "report.lesson_plot",
+    "predict": "tabular.prediction",
     "read_table": "tabular.reading",
     "set_parameters": "network.weights",
     "trace": "network.tracing",
+    "train": "tabular.training",
 }
 __all__ = list(_HOMES)
 

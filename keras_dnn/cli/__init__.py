@@ -8,8 +8,12 @@ import sys
 
 import typer
 
+from keras_dnn.cli.check import check
 from keras_dnn.cli.console import BAD_INPUT, notice
+from keras_dnn.cli.explain import explain
 from keras_dnn.cli.inspect import inspect
+from keras_dnn.cli.lesson import lesson
+from keras_dnn.cli.parity import parity
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -19,7 +23,11 @@ def overview() -> None:
     """One dense network, built by hand in NumPy and with Keras, and proven equal."""
 
 
+app.command()(check)
+app.command()(parity)
 app.command()(inspect)
+app.command()(explain)
+app.command()(lesson)
 
 
 def main() -> None:
