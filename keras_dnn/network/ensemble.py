@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 
 from keras_dnn.network.model import build_layers, connect
 from keras_dnn.network.weights import set_parameters
@@ -23,7 +24,8 @@ def build_ensemble(members: Sequence[tuple[Architecture, Parameters, float]]) ->
     for number, (arch, _, weight) in enumerate(members, start=1):
         layers = build_layers(arch, DTYPE, member_prefix(number))
         if weight != 1:
-            layers.append(keras.layers.Rescaling(weight, name=f"{member_prefix(number)}weight", dtype=DTYPE))
+            scale = np.array([weight])  # a Python float would pass through float32
+            layers.append(keras.layers.Rescaling(scale, name=f"{member_prefix(number)}weight", dtype=DTYPE))
         outputs.append(connect(X, layers))
 
     average = keras.layers.Average(name="average", dtype=DTYPE)(outputs) if len(outputs) > 1 else outputs[0]

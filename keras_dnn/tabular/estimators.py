@@ -18,7 +18,7 @@ from keras_dnn.tabular.fitting import fit_members
 from keras_dnn.tabular.inputs import to_inputs, unnamed_columns
 from keras_dnn.tabular.labels import target_column
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.reading import MAX_CLASSES, describe_frame
+from keras_dnn.tabular.reading import MAX_CLASSES, Column, describe_frame
 from keras_dnn.tabular.reading.limits import check_width
 from scratch_ref.notation import Array
 
@@ -94,7 +94,12 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
             check_width(X.shape[1])
             columns = unnamed_columns(X.shape[1])
         check_consistent_length(X, y)
+        return self.fit_columns(columns, X, y, sample_weight, on_progress)
 
+    def fit_columns(
+        self, columns: tuple[Column, ...], X: Any, y: Any, sample_weight: Any, on_progress: OnProgress
+    ) -> Self:
+        """Fit where the columns' kinds and formats are settled, as they are once a file has been read."""
         task, Y, classes, weight = self._targets(y, checked_weights(sample_weight, len(X)))
         seed = check_random_state(self.random_state).randint(2**31)
         encoder, members, self.histories_ = fit_members(
@@ -117,7 +122,7 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         """Columns are matched by name where both sides have names, and otherwise by position."""
         columns = self._model().columns
         if isinstance(X, pd.DataFrame):
-            unnamed = columns[0].name == "column_1" and "column_1" not in X.columns
+            unnamed = columns[0].name.startswith("column_") and columns[0].name not in X.columns
             if not (unnamed and not hasattr(self, "feature_names_in_")):
                 return X
         plain = all(column.kind == "numeric" for column in columns)

@@ -67,8 +67,12 @@ class TableModel:
         """The label, or the number."""
         if self.classes is None:
             return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+        return self.classes[self.choices(outputs)]
+
+    def choices(self, outputs: Array) -> Array:
+        """The position in `classes` of each row's predicted class."""
         index = (outputs[:, 0] >= self.threshold) if self.task == "binary" else outputs.argmax(axis=1)
-        return self.classes[index.astype(np.intp)]
+        return index.astype(np.intp)
 
     def to_keras(self) -> Any:
         """One stock functional model: the encoded matrix in, ŷ out."""

@@ -90,4 +90,5 @@ def _chain(arch: Architecture, weight: float) -> Iterator[Step]:
         if drops:
             yield f"A{l}", "Dropout", {}
     if weight != 1:
-        yield "weight", "Rescaling", {"scale": weight, "offset": 0}
+        scale = {"class_name": "__numpy__", "config": {"value": [weight], "dtype": "float64"}}
+        yield "weight", "Rescaling", {"scale": scale, "offset": 0}

@@ -1,0 +1,65 @@
+"""What `train` returns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from keras_dnn.tabular.estimators import DNNEstimator
+from keras_dnn.tabular.evaluation import Scored
+from keras_dnn.tabular.metrics import Metrics, measure
+from keras_dnn.tabular.reading import Table
+from scratch_ref.notation import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Training:
+    estimator: DNNEstimator  # fitted on every row
+    table: Table
+    folds: list[Scored]  # each has a model fitted without the fold's rows, and its outputs for them
+    baseline_folds: list[Scored]  # the same for logistic or linear regression
+    notices: list[str]  # the table's, then those of training
+
+    @property
+    def task(self) -> str:
+        return self.estimator.model_.task
+
+    @property
+    def task_reason(self) -> str | None:
+        return self.table.task_reason
+
+    @property
+    def rows(self) -> int:
+        return self.table.rows
+
+    @property
+    def scored_rows(self) -> int:
+        return sum(fold.rows for fold in self.folds)
+
+    @property
+    def truth(self) -> Array:
+        """For the rows of all `folds`, one after another, as are the `outputs`."""
+        return _joined([fold.truth for fold in self.folds], np.empty(0))
+
+    @property
+    def outputs(self) -> Array:
+        return self._outputs(self.folds)
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        return measure(self.estimator.model_, self.truth, self.outputs)
+
+    @cached_property
+    def baseline_metrics(self) -> Metrics:
+        return measure(self.estimator.model_, self.truth, self._outputs(self.baseline_folds))
+
+    def _outputs(self, folds: list[Scored]) -> Array:
+        units = self.estimator.model_.members[0].arch.layer_sizes[-1]
+        return _joined([fold.outputs for fold in folds], np.empty((0, units)))
+
+    def __repr__(self) -> str:
+        return f"Training(task={self.task!r}, rows={self.rows}, metrics={self.metrics})"
+
+
+def _joined(parts: list[Array], otherwise: Array) -> Array:
+    return np.concatenate(parts) if parts else otherwise
