@@ -1,7 +1,7 @@
 """Read a whole table for training, or stream one for prediction."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -115,7 +115,7 @@ def read_batches(
         source, separator=separator, header=header, sheet=sheet, rows=BATCH_ROWS, known=known
     ) as grid:
         context = Context(grid.separator, decimal, date_order, notices=grid.notices)
-        rows = 0
+        ready = None  # each batch waits for the next, so that the last can carry the closing notices
         for block in grid.rows(keep_every_row=target is None):
             if context.lines is None:
                 at, kept_at = match_columns(
@@ -130,13 +130,15 @@ def read_batches(
             )
             labels = read_target(target, Cells(block.cells[at[target.name]]), context) if target else None
             table = _table(columns, values, context, target=labels, target_column=target, kept=kept)
-            if table.rows:
-                rows += table.rows
-                yield table
-            else:
+            if not table.rows:
                 context.notices += table.notices
-        if not rows:
-            raise ValueError(f"The target {known[-1]!r} is empty in every row.")
+                continue
+            if ready:
+                yield ready
+            ready = table
+    if ready is None:
+        raise ValueError(f"The target {known[-1]!r} is empty in every row.")
+    yield replace(ready, notices=ready.notices + context.notices)
 
 
 def _table(columns: Sequence[Column], values: dict[str, Any], context: Context, **fields: Any) -> Table:

@@ -116,6 +116,12 @@ def test_batches_are_small_and_in_order(table, save, small_blocks):
     np.testing.assert_array_equal(sizes, [row if row % 7 else np.nan for row in range(500)])
 
 
+def test_unlabelled_rows_at_the_end_are_all_counted(table, save, small_blocks):
+    file = save("Size,town,sold\n2,Ulm,no\n" + "3,Ulm,\n" * 200)
+    [batch] = read_batches(file, table.columns, target=table.target_column)
+    assert sum(int(notice.split()[2]) for notice in batch.notices) == 200
+
+
 def test_reading_does_not_import_the_heavy_libraries():
     code = "import sys, keras_dnn.tabular.reading; sys.exit(bool({'sklearn', 'keras'} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
