@@ -10,10 +10,13 @@ import typer
 
 from keras_dnn.cli.check import check
 from keras_dnn.cli.console import BAD_INPUT, notice
+from keras_dnn.cli.evaluate import evaluate
 from keras_dnn.cli.explain import explain
 from keras_dnn.cli.inspect import inspect
 from keras_dnn.cli.lesson import lesson
 from keras_dnn.cli.parity import parity
+from keras_dnn.cli.predict import predict
+from keras_dnn.cli.train import train
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -26,6 +29,9 @@ def overview() -> None:
 app.command()(check)
 app.command()(parity)
 app.command()(inspect)
+app.command()(train)
+app.command()(evaluate)
+app.command()(predict)
 app.command()(explain)
 app.command()(lesson)
 

@@ -11,7 +11,7 @@ from keras_dnn.parity.rounding import Rounding
 from scratch_ref.notation import Array
 
 # The largest difference, over the tensor's largest magnitude. In float32, a sum of n terms is off by about
-# √n half-bits, so two sums of a million terms each may be 1024 bits of the last place apart.
+# √n · eps / 2, so two sums of 2²⁰ terms each may be 1024 · eps apart.
 TOLERANCES = {"float64": 1e-12, "float32": 1024 * float(np.finfo(np.float32).eps)}
 
 Tensors = Mapping[str, ArrayLike]
@@ -65,12 +65,11 @@ class Comparison(tuple[Row, ...]):
 def compare(ours: Tensors, theirs: Tensors, *, tolerance: float | None = None) -> Comparison:
     """A tensor passes if each element is within the tolerance, or else within its rounding floor.
 
-    The default tolerance is that of float64, unless one of the traces starts in float32.
+    The default tolerance is that of float64, unless one of the traces is all in float32.
     """
     if not ours and not theirs:
         raise ValueError("there is nothing to compare: both traces are empty")
-    firsts = [np.asarray(next(iter(trace.values()), 0.0)) for trace in (ours, theirs)]
-    dtype = "float32" if any(first.dtype == np.float32 for first in firsts) else "float64"
+    dtype = "float32" if is_float32(ours) or is_float32(theirs) else "float64"
     tolerance = TOLERANCES[dtype] if tolerance is None else tolerance
     if not 0 <= tolerance < 1:
         raise ValueError(f"tolerance must be at least 0 and below 1; got {tolerance!r}")
@@ -99,6 +98,13 @@ def assert_parity(ours: Tensors, theirs: Tensors, *, tolerance: float | None = N
         raise AssertionError(comparison.verdict)
 
 
+def is_float32(trace: Tensors) -> bool:
+    """A single float32 tensor among float64 ones is a fault, and must not loosen the tolerance."""
+    arrays = [np.asarray(values) for values in trace.values()]
+    deciding = [array for array in arrays if array.ndim] or arrays  # J may well be a Python float
+    return {array.dtype.name for array in deciding} == {"float32"}
+
+
 def obstacle(ours: Array, theirs: Array) -> str | None:
     """Why the two cannot be subtracted."""
     if ours.shape != theirs.shape:
@@ -114,13 +120,12 @@ def obstacle(ours: Array, theirs: Array) -> str | None:
 def measure(name: str, ours: Array, theirs: Array, tolerance: float, rounding: Rounding) -> Row:
     magnitude = float(max(abs(ours).max(), abs(theirs).max()))
     difference = abs(ours - theirs)
-    floor = np.nan_to_num(rounding.floor(name, ours), posinf=0)
-    allowance = np.maximum(tolerance * magnitude, floor + rounding.underflow)
-    rounding.accept(name, ours, theirs, allowance)
+    allowance = np.maximum(tolerance * magnitude, rounding.floor(name, ours, theirs))
+    beyond = difference > allowance
+    rounding.accept(name, ours, theirs, passed=not beyond.any())
     if not magnitude:
         return Row(name, ours.shape, 0.0, tolerance)
 
-    beyond = difference > allowance
     suspects = difference * beyond if beyond.any() else difference
     allowed = float(allowance.flat[suspects.argmax()])
     problem = None

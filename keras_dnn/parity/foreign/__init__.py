@@ -1,0 +1,1 @@
+"""Someone else's Keras model: check that it is a chain of known layers, and rebuild it in NumPy."""

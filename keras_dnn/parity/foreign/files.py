@@ -1,0 +1,42 @@
+"""Vet a foreign .keras file before Keras opens it, since Keras believes every size that a file claims."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from keras_dnn.parity.foreign.chain import read_chain
+from keras_dnn.tabular.model_file.archive import DESCRIPTION, GRAPH, WEIGHTS, ZIP_ERRORS, Archive
+from scratch_ref.architecture import MAX_PARAMETERS
+
+
+def is_foreign(path: Path) -> bool:
+    """Whether this is a whole Keras archive that we did not write. Our own loader explains all the rest."""
+    try:
+        with zipfile.ZipFile(path) as entries:
+            return GRAPH in entries.namelist() and DESCRIPTION not in entries.namelist()
+    except ZIP_ERRORS:
+        return False
+
+
+def load_foreign(path: Path) -> Any:
+    try:
+        check_archive(path)
+        from keras_dnn.network.foreign import load_safely
+
+        return load_safely(path)
+    except ValueError as error:
+        raise ValueError(f"cannot check {path}: {error}") from error
+
+
+def check_archive(path: Path) -> None:
+    with zipfile.ZipFile(path) as entries:
+        archive = Archive(entries, path.stat().st_size)
+        try:
+            size = read_chain(archive.json(GRAPH)).size
+        except (LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise ValueError(f"it is damaged: {GRAPH} does not describe a model ({error!r})") from error
+        if size > MAX_PARAMETERS:
+            raise ValueError(f"it claims a size of {size:,} parameters, and the limit is {MAX_PARAMETERS:,}")
+        held = len(archive.read(WEIGHTS))
+        if 4 * size > held:
+            raise ValueError(f"it claims a size of {size:,} parameters, but holds only {held:,} bytes")

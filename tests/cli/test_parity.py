@@ -1,0 +1,80 @@
+import json
+
+import keras
+import numpy as np
+import pytest
+
+from scratch_ref import activations
+
+each = pytest.mark.parametrize
+
+
+def test_no_flags_print_a_row_per_tensor(cli):
+    run = cli("parity")
+    assert run.status == 0
+    assert "3-5-5-3-1, relu, binary, float64" in run.stdout
+    assert sum(line.rstrip().endswith(" ok") for line in run.stdout.splitlines()) == 24
+    assert "All 24 tensors agree." in run.stdout
+
+
+@each(
+    ("flags", "title"), [("--layers 3-4-3", "multiclass"), ("--layers 3,2 --task regression", "regression")]
+)
+def test_the_task_follows_the_last_width_unless_given(cli, flags, title):
+    assert title in cli("parity", *flags.split()).stdout
+
+
+def test_every_flag_and_json(cli):
+    flags = "--layers 4,6,5,3 --activation tanh,selu --dtype float32 --dropout 0.2 --batch-norm --l2 0.01"
+    run = cli("parity", *flags.split(), "--examples", 9, "--seed", 3, "--json")
+    result = json.loads(run.stdout)
+    assert (run.status, result["passed"]) == (0, True)
+    assert (result["tensors"][0]["name"], result["tensors"][0]["shape"]) == ("U1", [6, 9])
+    assert 1e-9 < max(tensor["error"] for tensor in result["tensors"]) < 1e-4
+
+
+def test_a_difference_is_status_1_and_is_described(cli, monkeypatch):
+    monkeypatch.setitem(activations.ACTIVATIONS, "tanh", activations.Activation(np.tanh, np.ones_like))
+    run = cli("parity", "--activation", "tanh")
+    assert run.status == 1
+    assert "dZ3 is the first tensor that differs" in run.stdout
+    run = cli("parity", "--activation", "tanh", "--json")
+    assert (run.status, json.loads(run.stdout)["first_mismatch"]) == (1, "dZ3")
+
+
+@each(
+    ("flags", "reason"),
+    [
+        ("--layers 3", "two or more widths"),
+        ("--layers 3,x,1", "two or more widths"),
+        ("--layers 3,-5,1", "two or more widths"),
+        ("--layers 3,0,1", "1 or more"),
+        ("--layers 99999,99999,1", "at most 100,000,000 parameters"),
+        ("--layers 3,2 --task binary", "1 output unit"),
+        ("--activation gelu", "must be one of"),
+        ("--dtype float16", "must be one of"),
+        ("--dropout 1", "below 1"),
+        ("--examples 0", "1 or more"),
+        ("--examples 1000000000", "Use fewer examples"),
+        ("--seed -1", "0 or more"),
+        ("--data rows.csv", "--data needs a MODEL"),
+        ("absent.keras", "no model file"),
+        ("absent.keras --batch-norm", "--batch-norm does not apply"),
+        ("absent.keras --drop y", "--data FILE, which is missing"),
+    ],
+)
+def test_bad_input_is_status_2_with_the_reason(cli, flags, reason):
+    run = cli("parity", *flags.split())
+    assert (run.status, run.stdout) == (2, "")
+    assert reason in run.stderr
+
+
+def test_a_saved_model_on_a_table(cli, tmp_path):
+    model, table = tmp_path / "model.keras", tmp_path / "rows.csv"
+    keras.Sequential([keras.Input((2,)), keras.layers.Dense(3, "tanh", name="bold")]).save(model)
+    table.write_text("a;b;y\n1,5;2;0\n-3;0,25;1\n")
+    run = cli("parity", model, "--data", table, "--drop", "y")
+    assert run.status == 0
+    assert "dW[bold]" in run.stdout
+    assert "3 × 2" in run.stdout
+    assert "--drop" in cli("parity", model, "--data", table).stderr
