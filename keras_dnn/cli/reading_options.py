@@ -1,6 +1,6 @@
 """The flags that say how to read a table, shared by every command that reads one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 import typer
@@ -45,6 +45,11 @@ def column_options(drop: Drop, kind: Kind, missing: Missing) -> dict[str, Any]:
     for column, value in _pairs(missing, "--missing COLUMN=VALUE"):
         declared.setdefault(column, []).append(value)
     return {"drop": drop or (), "kinds": dict(_pairs(kind, "--kind COLUMN=KIND")), "missing": declared}
+
+
+def file_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a command's arguments, those that say how the file is written."""
+    return {name: arguments[name] for name in ("decimal", "date_order", "separator", "header", "sheet")}
 
 
 def _pairs(given: list[str] | None, form: str) -> Iterator[tuple[str, str]]:

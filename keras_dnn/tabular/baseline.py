@@ -18,10 +18,6 @@ FEW_ROWS, MANY_ROWS = 2_000, 100_000
 WORK = 2 * 10**7  # rows × weights. A linear model gains little from more, so it gets a sample.
 
 
-def baseline_name(task: str) -> str:
-    return "linear regression" if task == "regression" else "logistic regression"
-
-
 def fit_baseline(
     model: TableModel, frame: pd.DataFrame, truth: Array, class_weight: Any, random: np.random.RandomState
 ) -> TableModel:

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from keras_dnn.tabular.estimators import DNNEstimator
 from keras_dnn.tabular.evaluation import Scored
 from keras_dnn.tabular.metrics import Metrics, measure
-from keras_dnn.tabular.reading import Table
+from keras_dnn.tabular.reading import Column, Table
 from scratch_ref.notation import Array
 
 
@@ -27,6 +28,24 @@ class Training:
     @property
     def task_reason(self) -> str | None:
         return self.table.task_reason
+
+    @property
+    def target(self) -> Column:
+        """Its labels are in the order of the classes."""
+        return cast(Column, self.estimator.model_.target)
+
+    @property
+    def baseline_name(self) -> str:
+        return "linear regression" if self.task == "regression" else "logistic regression"
+
+    @property
+    def scoring(self) -> str:
+        """Which rows the scores come from, in words."""
+        if self.scored_rows == self.rows:
+            which = f"all {self.rows:,} rows"
+        else:
+            which = f"a random {self.scored_rows:,} of the {self.rows:,} rows"
+        return f"{which}, each predicted by a model that was fitted without it"
 
     @property
     def rows(self) -> int:

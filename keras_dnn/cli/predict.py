@@ -1,0 +1,70 @@
+"""`keras-dnn predict`: a row of CSV for each row of a table."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Annotated
+
+import typer
+
+from keras_dnn.cli import model_options
+from keras_dnn.cli import reading_options as reading
+from keras_dnn.cli.console import notice
+from keras_dnn.files import check_output, replacing
+
+Out = Annotated[
+    str, typer.Option(metavar="FILE", help="Write the CSV here, not to standard output.", show_default=False)
+]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Carry this column, such as an ID, through. Can be repeated."),
+]
+NOT_CSV = (".xlsx", ".xls", ".parquet", ".gz", ".zip", ".tsv", ".json", ".keras")
+
+
+def predict(
+    context: typer.Context,
+    model: model_options.ModelFile,
+    file: reading.TableFile,
+    out: Out = "-",
+    keep: Keep = None,
+    threshold: model_options.Threshold = None,
+    decimal: reading.Decimal = None,
+    date_order: reading.DateOrder = None,
+    separator: reading.Separator = None,
+    header: reading.Header = None,
+    sheet: reading.Sheet = None,
+) -> None:
+    """Predict for each row of a table, and write CSV."""
+    from keras_dnn.cli.csv_output import write_csv
+    from keras_dnn.tabular import prediction
+
+    if out != "-":
+        check_output(out, model, file)
+    if out.lower().endswith(NOT_CSV):
+        raise ValueError(f"predict writes CSV, which the name {out} would hide. End it in .csv.")
+    frames = prediction.predict(
+        model,
+        file,
+        keep=keep or (),
+        threshold=threshold,
+        spelled=True,
+        on_notice=notice,
+        **reading.file_options(context.params),
+    )
+    with _output(out) as stream:
+        if count := write_csv(frames, stream):
+            notice(f"Cells that a spreadsheet would run as a formula: {count:,}. Each now starts with '.")
+
+
+@contextmanager
+def _output(path: str) -> Iterator[IO[bytes]]:
+    if path != "-":
+        with replacing(path) as draft, draft.open("wb") as stream:
+            yield stream
+        return
+    try:
+        yield sys.stdout.buffer
+    except BrokenPipeError:  # the reader, such as `head`, has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at exit
