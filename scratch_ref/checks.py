@@ -21,6 +21,6 @@ def whole_number(name: str, value: Any, *, least: int = 1) -> int:
 
 def float32_value(name: str, value: Any, *, below: float = 1e30) -> float:
     """Keras keeps its constants in float32. Rounding them here gives both sides the same number."""
-    if not isinstance(value, Real) or not 0 <= float(value) < below:
+    if not isinstance(value, Real) or not 0 <= float(value) < below or np.float32(float(value)) == below:
         raise ValueError(f"{name} must be at least 0 and below {below:g}; got {value!r}")
     return float(np.float32(float(value)))

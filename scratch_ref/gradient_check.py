@@ -6,7 +6,7 @@ import numpy as np
 
 from scratch_ref.architecture import Architecture
 from scratch_ref.batches import Examples
-from scratch_ref.inputs import checked_examples, checked_masks, checked_parameters
+from scratch_ref.inputs import checked, checked_examples, checked_masks, checked_parameters
 from scratch_ref.notation import Array, Masks, Parameters, Trace
 from scratch_ref.propagation import cost, forward, trace
 
@@ -53,7 +53,10 @@ def gradient_check(
         return float(cost(arch, nudged, forward(arch, nudged, X, masks, training)[f"Z{arch.L}"], Y, weight))
 
     numerical = numerical_gradients(J, {name: parameters[name] for name in arch.trainable})
-    return {name: relative_distance(gradients[name], values) for name, values in numerical.items()}
+    return {
+        name: relative_distance(checked(name, gradients[name], values.shape, values.dtype), values)
+        for name, values in numerical.items()
+    }
 
 
 def relative_distance(a: Array, b: Array) -> float:
