@@ -10,15 +10,20 @@ from pathlib import Path
 AnyPath = str | os.PathLike[str]
 
 
+def located(path: AnyPath) -> Path:
+    """The file itself, behind any ~ or link."""
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (pathlib raises on ~name.csv)
+
+
 def check_output(path: AnyPath, *inputs: AnyPath | None) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is also in use as `inputs`."""
-    target = Path(path).resolve()
-    for other in (Path(name).resolve() for name in inputs if name is not None):
+    target = located(path)
+    for other in (located(name) for name in inputs if name is not None):
         if target == other or (target.exists() and other.exists() and target.samefile(other)):
             raise ValueError(
                 f"writing to {path} would overwrite a file that this run uses; choose another name"
             )
-    if target.is_dir():
+    if target.is_dir() or os.fspath(path).endswith(os.sep):
         raise ValueError(f"cannot write to {path}: it is a folder; give a file name")
     if not is_stream(path):
         with scratch_folder(path):
@@ -32,7 +37,7 @@ def is_stream(path: AnyPath) -> bool:
 
 def scratch_folder(path: AnyPath) -> tempfile.TemporaryDirectory[str]:
     """A folder beside the file, since a move is atomic only within one file system."""
-    target = Path(path).resolve()
+    target = located(path)
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(f"cannot write to {path}: it is read-only")
     try:
@@ -47,7 +52,7 @@ def replacing(path: AnyPath) -> Iterator[Path]:
     if is_stream(path):
         yield Path(path)
         return
-    target = Path(path).resolve()
+    target = located(path)
     with scratch_folder(path) as folder:
         draft = Path(folder, Path(path).name)
         yield draft

@@ -5,10 +5,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from keras_dnn.files import AnyPath
+from keras_dnn.files import AnyPath, located
 
 GRAPH, WEIGHTS, DESCRIPTION = "config.json", "model.weights.h5", "assets/keras_dnn.json"
 
@@ -51,7 +50,7 @@ class Archive:
 
 @contextmanager
 def opened(path: AnyPath) -> Iterator[Archive]:
-    location = Path(path)
+    location = located(path)
     if not location.exists():
         raise FileNotFoundError(f"There is no model file {str(path)!r}.")
     if not location.is_file():
