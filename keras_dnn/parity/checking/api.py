@@ -12,17 +12,14 @@ from types import ModuleType
 from typing import Any
 
 from keras_dnn.parity.checking.cells import read_cells
-from keras_dnn.parity.checking.examination import Examination, Options, quietly
+from keras_dnn.parity.checking.crashes import quietly
+from keras_dnn.parity.checking.examination import Examination
 from keras_dnn.parity.checking.learner import Learner
 from keras_dnn.parity.checking.names import USUAL_NAMES, role_of
+from keras_dnn.parity.checking.options import Options, checked_options
 from keras_dnn.parity.checking.result import CannotCheck, CheckResult, Crash
-from scratch_ref import Architecture
-from scratch_ref.activations import ACTIVATIONS
-from scratch_ref.checks import one_of
-from scratch_ref.outputs import OUTPUTS
 
 GRACE = 3.0  # seconds for the child to start, and to say at which line the time ran out
-MAX_PARAMETERS = 200_000
 
 
 def check(
@@ -47,23 +44,6 @@ def check(
             return Examination(Learner(namespace), options, lambda name: None).result()
     except CannotCheck as error:
         return CheckResult(obstacle=str(error))
-
-
-def checked_options(
-    activation: str | Sequence[str] | None, task: str | None, sizes: Sequence[int] | None
-) -> Options:
-    names = [activation] if isinstance(activation, str) else activation or []
-    hidden = tuple(one_of("activation", name, ACTIVATIONS) for name in names)
-    if task is not None:
-        one_of("task", task, OUTPUTS)
-    if sizes is not None:
-        arch = Architecture(sizes, hidden if len(hidden) > 1 else "relu", task or "regression")
-        if arch.size > MAX_PARAMETERS:
-            raise ValueError(
-                f"check takes networks of up to {MAX_PARAMETERS:,} parameters; got {arch.size:,}"
-            )
-        sizes = arch.layer_sizes
-    return Options(hidden or None, task, tuple(sizes) if sizes else None)
 
 
 def namespace_of(code: tuple[Any, ...]) -> dict[str, Any]:

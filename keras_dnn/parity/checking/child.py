@@ -9,10 +9,11 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_dnn.parity.checking.crashes import crash_of
-from keras_dnn.parity.checking.examination import Examination, Options, quietly
+from keras_dnn.parity.checking.crashes import crash_of, quietly
+from keras_dnn.parity.checking.examination import Examination
 from keras_dnn.parity.checking.learner import Learner
 from keras_dnn.parity.checking.loading import File, Program
+from keras_dnn.parity.checking.options import Options
 from keras_dnn.parity.checking.result import CannotCheck, CheckResult
 
 # An assert that names a size, such as 784 or N_CLASSES, is about the learner's own data.

@@ -1,9 +1,13 @@
-"""Find the learner's own line in a traceback, and the shapes that met there."""
+"""Contain what learners' code does by accident, and find their own line and shapes in a traceback."""
 
+import contextlib
 import linecache
+import os
 import re
 import sysconfig
 import traceback
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 
@@ -20,6 +24,23 @@ NOT_THEIRS = (
     str(Path(scratch_ref.__file__).parent),
     "<frozen",
 )
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Learners print, divide by zero and seed the generator, and so do their replayed mistakes."""
+    state = np.random.get_state()
+    with (
+        Path(os.devnull).open("w", encoding="utf-8") as nowhere,
+        contextlib.redirect_stdout(nowhere),
+        np.errstate(all="ignore"),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")
+        try:
+            yield
+        finally:
+            np.random.set_state(state)
 
 
 def place(filename: str, line: int | None) -> str:
@@ -44,7 +65,9 @@ def crash_of(error: BaseException, network: str = "", message: str = "") -> Cras
 def shapes_in(frame: FrameType, code: str) -> dict[str, str]:
     """The arrays that the line names or, if it names fewer than two, all those of its function."""
     local = {
-        name: str(value.shape) for name, value in frame.f_locals.items() if isinstance(value, np.ndarray)
+        name: str(value.shape)
+        for name, value in frame.f_locals.items()
+        if isinstance(value, np.ndarray | np.generic)
     }
     named = {name: local[name] for name in re.findall(r"\w+", code) if name in local}
     return named if len(named) > 1 else local

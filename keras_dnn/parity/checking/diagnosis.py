@@ -51,9 +51,14 @@ class Diagnosis:
                 if mismatch.tensor != "J":
                     break
                 self.set_aside("J")  # no gradient is computed from the cost
-            elif any(s.mistake.step == "A" and SCOPES[s.scope](9, 9) for s in found):
+            elif self.has_wrong_output(mismatch.probe):
                 self.set_aside("J", "d")  # neither means much after a wrong output activation
         return self
+
+    def has_wrong_output(self, probe: Probe) -> bool:
+        L, trace = probe.L, replay(self.design, probe, self.theory)
+        right = self.design.activation(L, L).function(trace[f"Z{L}"])
+        return not equal(f"A{L}", right, trace, 1e-12)
 
     def set_aside(self, *prefixes: str) -> None:
         for probe, tensors in self.seen.items():
@@ -89,7 +94,9 @@ class Diagnosis:
         probe, name = mismatch
         seen, before = self.seen[probe], replay(self.design, probe, self.theory)
         earlier = list(seen)[: list(seen).index(name)]
-        stage = {"d": "d", "J": "J"}.get(name[0], "ZA")
+        stage = {"d": "d", "J": "J"}.get(name[0], "")
+        if not stage or f"A{probe.L}" not in seen:  # nothing has cleared the forward pass
+            stage += "ZA"
         for suspect in SUSPECTS:
             if suspect.mistake.step[0] not in stage or suspect in self.theory:
                 continue

@@ -1,11 +1,7 @@
 """The whole check of functions that are already loaded."""
 
-import contextlib
-import os
-import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,49 +15,19 @@ from keras_dnn.parity.checking.calling import (
     takes_penalty,
 )
 from keras_dnn.parity.checking.crashes import crash_of
-from keras_dnn.parity.checking.design import OUTPUT_NAMES, Design
+from keras_dnn.parity.checking.design import Design
 from keras_dnn.parity.checking.findings import findings
 from keras_dnn.parity.checking.learner import Calling, Learner, Run
 from keras_dnn.parity.checking.matching import NOT_FINITE, TIGHT, equal
+from keras_dnn.parity.checking.options import Options
 from keras_dnn.parity.checking.probes import Probe, probes, sizes_at
 from keras_dnn.parity.checking.recognition import forward_design, with_objective
 from keras_dnn.parity.checking.replay import replay
 from keras_dnn.parity.checking.result import CannotCheck, CheckResult
+from keras_dnn.parity.checking.tensors import MISSING
 from scratch_ref.notation import Trace
 
 PENALTY = 0.7  # what a `lambd` argument is given, once all is right without it
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user insists on. The rest is recognised."""
-
-    hidden: tuple[str, ...] | None = None
-    task: str | None = None
-    sizes: tuple[int, ...] | None = None
-
-    @property
-    def tasks(self) -> list[str]:
-        """Those that may be meant, the likeliest first."""
-        impossible = self.sizes and ("binary" if self.sizes[-1] > 1 else "multiclass")
-        return [self.task] if self.task else [task for task in OUTPUT_NAMES if task != impossible]
-
-
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Learners print, divide by zero and seed the generator, and so do their replayed mistakes."""
-    state = np.random.get_state()
-    with (
-        Path(os.devnull).open("w", encoding="utf-8") as nowhere,
-        contextlib.redirect_stdout(nowhere),
-        np.errstate(all="ignore"),
-        warnings.catch_warnings(),
-    ):
-        warnings.simplefilter("ignore")
-        try:
-            yield
-        finally:
-            np.random.set_state(state)
 
 
 class Examination:
@@ -78,7 +44,7 @@ class Examination:
 
     def result(self) -> CheckResult:
         recognised = self.recognise()
-        design = recognised or self.usual
+        design = recognised or self.best_guess()
         result = self.judge(design)
         if result.passed and takes_penalty(self.learner):
             result = self.with_penalty(design, result)
@@ -101,6 +67,14 @@ class Examination:
                     self.calling = calling
                     return design
         return None
+
+    def best_guess(self) -> Design:
+        """Whatever else is wrong, softmax gives itself away: on a single unit it is always 1."""
+        probe = probes(self.usual, self.depth, self.options.sizes)[0]
+        run = self.learner.run(probe, self.usual, self.calling, forward_only=True)
+        output = run.tensors.get(f"A{probe.L}", MISSING)
+        is_softmax = output.size and np.allclose(output, 1) and "multiclass" in self.options.tasks
+        return replace(self.usual, task="multiclass") if is_softmax else self.usual
 
     def with_penalty(self, design: Design, without: CheckResult) -> CheckResult:
         self.calling = replace(self.calling, penalty=PENALTY)
@@ -179,6 +153,8 @@ class Examination:
             crash = crash_of(run.error, str(probe))
             if not (index and probe.is_corner_case):
                 result.crash = crash
+                # Where the shapes happen to fit, the same slip gives wrong numbers. Its line says more.
+                result.findings = [f for f in result.findings if f.causes or f.network == crash.network]
                 return
             result.notes.append(f"On {probe}, a case that you may not need, there is a {crash.cause}")
 

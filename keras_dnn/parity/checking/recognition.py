@@ -35,14 +35,13 @@ def forward_design(
     for l in range(1, probe.L + 1):
         probe.parameters[f"b{l}"][:] = 0
     seen = learner.run(probe, asked, calling, forward_only=True).tensors
-    # Whichever is closest to the output shows most of the design.
-    names = [f"A{probe.L}", "J", f"dW{probe.L}"]
-    name = next((name for name in names if name in seen), None)
+    output = f"A{probe.L}"
+    names = [output] if output in seen else [n for n in ("J", f"dW{probe.L}", f"db{probe.L}") if n in seen]
     slips = [[Suspect(0, m, "in the output layer")] for m in SOFTMAX_MISTAKES if task == "multiclass"]
-    for design, suspects in product(designs(task, hidden), [[], *slips]) if name else ():
+    for name, design, suspects in product(names, designs(task, hidden), [[], *slips]):
         for loss in losses(design, probe, free=False):
-            trace = replay(replace(design, own_loss=loss), probe, suspects, until=str(name))
-            if equal(str(name), seen[str(name)], trace, 10 * TIGHT):
+            trace = replay(replace(design, own_loss=loss), probe, suspects, until=name)
+            if equal(name, seen[name], trace, 10 * TIGHT):
                 return design
     return None
 

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from keras_dnn.parity.checking.child import check_file
-from keras_dnn.parity.checking.examination import Options, quietly
+from keras_dnn.parity.checking.crashes import quietly
+from keras_dnn.parity.checking.options import Options
 
 COURSE = Path(__file__).with_name("course.py").read_text()
 

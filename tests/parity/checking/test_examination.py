@@ -125,6 +125,7 @@ BROKEN = [
     ("dA2", "already updated (learning rate 0.0075)", ["W.T @ dZ => (W - 0.0075 * dW).T @ dZ"]),
     ("dW2", "already updated (learning rate 0.001)", ["W.T @ dZ => (W - 0.001 * dW).T @ dZ", *NO_DA]),
     ("Z1", "bias is forgotten", ["A_prev + b => A_prev"]),
+    ("dW2", "left out", ["else relu(Z) => else sigmoid(Z)", "dA * (Z > 0) => dA"]),
     ("Z1", "bias is forgotten", ["A_prev + b => A_prev", *TANH]),
     ("Z3", "never added (in the output layer)", ["A_prev + b => A_prev + b * (l < L)"]),
     ("A1", "wrong activation: tanh", TANH[:1]),
@@ -211,6 +212,10 @@ def test_a_crash_gives_the_line_and_the_shapes(edited, check_text):
     assert crash.shapes == {"dA": "(1, 7)", "W": "(1, 5)", "dZ": "(1, 7)"}
 
 
+def test_a_crash_outranks_the_unexplained_numbers_that_the_same_slip_gives(edited, check_text):
+    assert check_text(edited("W @ A_prev => W @ X")).cause.startswith("crash at net.py")
+
+
 def test_swapped_operands_are_not_taken_for_another_layout(edited, check_text):
     assert "in L_model_forward" in check_text(edited("W @ A_prev => A_prev @ W")).crash.where
 
@@ -266,6 +271,11 @@ def test_an_adapter_of_fixed_depth_with_examples_in_rows(options, edited, check_
     broken = check_text(edited(" * (1 - h**2) => ", source=TWO_LAYERS), **options)
     assert broken.first_mismatch == "dZ1"
     assert "left out" in broken.cause
+
+
+def test_a_forward_mistake_is_named_when_only_later_tensors_are_returned(edited, check_text):
+    result = check_text(edited('"a1": h, "AL": p,  => ', " + b1.T => ", " + b2.T => ", source=TWO_LAYERS))
+    assert (result.first_mismatch, result.cause) == ("J", "the bias is forgotten: b is never added")
 
 
 def test_a_penalty_inside_an_adapter_is_measured(edited, check_text):

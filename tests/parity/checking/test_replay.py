@@ -1,9 +1,9 @@
 import pytest
 
 import scratch_ref
+from keras_dnn.parity.checking.crashes import quietly
 from keras_dnn.parity.checking.design import OUTPUT_NAMES, Design, Penalty
 from keras_dnn.parity.checking.diagnosis import Diagnosis
-from keras_dnn.parity.checking.examination import quietly
 from keras_dnn.parity.checking.matching import TIGHT
 from keras_dnn.parity.checking.mistakes import MISTAKES
 from keras_dnn.parity.checking.probes import probes
