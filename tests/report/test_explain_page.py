@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+import pytest
+
+import keras_dnn
+from keras_dnn.report.explain_page import short
+from keras_dnn.report.pages import save_page
+from keras_dnn.teaching.examples import example_for
+from keras_dnn.teaching.explanation import follow
+from scratch_ref import Architecture
+
+MARKUP = "</script><img src=x onerror='document.title=1'>\"{{7*7}}"
+
+
+def saved(explanation, folder):
+    save_page(keras_dnn.explain_page(explanation), folder / "page.html")
+    return folder / "page.html"
+
+
+def numbers(locator):
+    return [float(text.replace("−", "-")) for text in locator.all_text_contents()]
+
+
+@pytest.fixture(scope="module")
+def small():
+    return keras_dnn.explain()
+
+
+@pytest.fixture(scope="module")
+def wide():
+    return keras_dnn.explain(Architecture((784, 50, 50, 10), task="multiclass"))
+
+
+def test_buttons_and_keys_step_forward_and_backward(open_page, small, tmp_path):
+    page = open_page(saved(small, tmp_path))
+    step, last_layer = page.locator("#step article:visible"), page.locator(".layer").last
+    assert page.locator("#back").is_disabled()
+    assert last_layer.locator(".value").text_content() == ""
+    for expected in small.steps:
+        assert step.locator("h2").text_content() == expected.formula
+        page.keyboard.press("ArrowRight")
+    assert page.locator("#next").is_disabled()
+    assert numbers(last_layer.locator(".value")) == pytest.approx(small.numpy["dZ3"][0], abs=0.005)
+
+    page.click("#back")
+    page.keyboard.press("ArrowLeft")
+    page.click("#next")
+    page.click("#back")
+    assert step.get_attribute("data-name") == "dW1"
+    page.get_by_role("button", name="dZ1").click()
+    for text in ("ReluGrad", "def relu_derivative", "scratch_ref/propagation.py", "activation='relu'"):
+        assert text in step.inner_text()
+
+
+def test_choosing_a_unit_shows_a_sum_that_adds_up(open_page, wide, tmp_path):
+    page = open_page(saved(wide, tmp_path))
+    node = page.locator('.layer[data-layer="2"] .node').nth(3)
+    node.click()
+    i, panel = int(node.get_attribute("data-unit").split("-")[1]), page.locator("#unit article:visible")
+    assert f"Layer 2, unit {i + 1}: a = relu(w·a + b)" in panel.text_content()
+    assert sum(numbers(panel.locator(".term"))) == pytest.approx(wide.keras["Z2"][i, 0], abs=0.01)
+    assert numbers(panel.locator(".a")) == pytest.approx(wide.keras["A2"][i], rel=1e-3)
+
+
+def test_a_wide_network_stays_legible_on_a_phone(open_page, wide, tmp_path):
+    page = open_page(saved(wide, tmp_path), width=360)
+    assert page.locator(".node").count() < 40
+    assert "+ 777 less active" in page.locator("#network").text_content()
+    assert page.locator(".node circle").first.bounding_box()["width"] >= 28
+    drawing = page.locator("svg").bounding_box()
+    for note in page.locator(".more").all():
+        assert note.bounding_box()["y"] + note.bounding_box()["height"] <= drawing["y"] + drawing["height"]
+    for _ in wide.steps:
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.keyboard.press("ArrowRight")
+
+
+def test_users_text_stays_text(open_page, tmp_path):
+    example = example_for(Architecture((2, 3, 1), batch_norm=True), None, 0)
+    named = replace(example, inputs=[MARKUP, "b"], classes=[MARKUP, MARKUP], cells={MARKUP: MARKUP})
+    page = open_page(saved(follow(named), tmp_path))
+    assert page.locator("img").count() == 0
+    assert page.locator("#row dt").text_content() == MARKUP
+    assert MARKUP in page.locator("#unit article:visible").text_content()
+
+
+def test_numbers_fit_inside_a_unit():
+    values = [0.0, -0.0, 0.123, -9.999, 1234.5, 3.2e-7, -2.5e5, 1e12]
+    assert [short(value) for value in values] == ["0", "0", "0.12", "-10", "1234", "3e-7", "-2e5", "1e12"]
