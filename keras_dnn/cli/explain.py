@@ -1,0 +1,99 @@
+"""`keras-dnn explain`: one example through both networks, step by step."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from keras_dnn.cli import reading_options as reading
+from keras_dnn.cli.console import DIFFERENT, notice, print_table, say
+from keras_dnn.cli.parity import _option, given, refuse
+from keras_dnn.files import check_output
+
+if TYPE_CHECKING:
+    from keras_dnn.teaching.explanation import Explanation
+    from keras_dnn.teaching.steps import Step
+
+LAYERS = "3,5,3,1"
+
+
+def explain(
+    model: Annotated[Path | None, typer.Argument(metavar="MODEL", help="A model that `train` saved.")] = None,
+    file: Annotated[
+        str | None, typer.Argument(metavar="FILE", help="The table to take the row from.")
+    ] = None,
+    row: Annotated[int | None, typer.Option(metavar="N", help="The data row, counted from 1.")] = None,
+    member: Annotated[int, typer.Option(metavar="N", help="Which of the model's networks.")] = 1,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The true answers, if the model does not know their column."),
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write an interactive page instead.")
+    ] = None,
+    layers: Annotated[
+        str | None, _option("--layers", "N0,…,NL", f"The widths, from input to output. Default: {LAYERS}.")
+    ] = None,
+    activation: Annotated[
+        str | None,
+        _option("--activation", "NAME,…", "One for all hidden layers, or one each. Default: relu."),
+    ] = None,
+    task: Annotated[str | None, _option("--task", "TASK", "binary, multiclass or regression.")] = None,
+    seed: Annotated[int, _option("--seed", "N", "For the weights, and for a random example.")] = 0,
+    decimal: reading.Decimal = None,
+    date_order: reading.DateOrder = None,
+    separator: reading.Separator = None,
+    header: reading.Header = None,
+    sheet: reading.Sheet = None,
+) -> None:
+    """Follow one example forward and backward, with the formulas and the numbers of NumPy and Keras."""
+    from keras_dnn.parity.networks import architecture
+    from keras_dnn.teaching import explanation
+
+    network = given(activation=activation, task=task)
+    table = given(decimal=decimal, date_order=date_order, separator=separator, header=header, sheet=sheet)
+    if model:
+        refuse(given(layers=layers) | network, "does not apply to a MODEL, which has its own architecture")
+    if html:
+        check_output(html, model, file)
+    subject = model or architecture(LAYERS if layers is None else layers, **network)
+    result = explanation.explain(subject, file, row=row, member=member, target=target, seed=seed, **table)
+    print_network(result)
+    if html:
+        from keras_dnn.report.explain_page import explain_page
+        from keras_dnn.report.pages import save_page
+
+        save_page(explain_page(result), html)
+        notice(f"Saved the {len(result.steps)} steps to {html}")
+    else:
+        for step in result.steps:
+            print_step(step)
+    say(f"\nNumPy against Keras: {result.comparison.verdict}", style="bold")
+    if not result.comparison.passed:
+        raise typer.Exit(DIFFERENT)
+
+
+def print_network(result: "Explanation") -> None:
+    from keras_dnn.teaching.explanation import LAYER_HEADERS
+
+    arch, cells = result.example.arch, result.example.cells
+    say(result.title, style="bold")
+    for note in result.notes:
+        say(note)
+    if cells:
+        say(", ".join(f"{name} = {cell}" for name, cell in cells.items()))
+    say(f"\nL = {arch.L}, with {arch.size:,} parameters", style="bold")
+    print_table(LAYER_HEADERS, result.layers)
+
+
+def print_step(step: "Step") -> None:
+    say(f"\n{step.phase.capitalize()}: {step.formula}", style="bold")
+    say(f"  {step.meaning} {step.selection}".rstrip())
+    if step.shapes:
+        say("  Shapes: " + ", ".join(f"{name} {shape}" for name, shape in step.shapes.items()), style="dim")
+    if step.ops:
+        say("  TensorFlow: " + ", ".join(step.ops), style="dim")
+    width = max(len(entry.label) for entry in step.entries)
+    say(f"  {'':{width}}{'NumPy':>17}{'Keras':>17}", style="dim")
+    for label, ours, theirs in step.entries:
+        say(f"  {label:{width}}{ours:>z17.8g}{theirs:>z17.8g}")

@@ -1,0 +1,98 @@
+"""Look inside Keras: trace one training step to a graph, run it, and read which ops made each tensor."""
+
+from collections import Counter
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from keras_dnn.network.model import build_model
+from keras_dnn.network.objective import build_loss, build_optimizer
+from keras_dnn.network.tracing import backward_order, run_layers, with_penalty
+from keras_dnn.network.weights import get_parameters, set_parameters, to_rows, variables
+from scratch_ref.architecture import Architecture
+from scratch_ref.notation import Array, Parameters
+from scratch_ref.settings import Settings
+
+BOOKKEEPING = {"Const", "Placeholder", "ReadVariableOp", "Identity", "IdentityN"}
+TELLING_OPTIONS = ("activation", "negative_slope", "rate", "from_logits", "learning_rate")
+
+
+class GraphStep(NamedTuple):
+    ops: dict[str, Counter[str]]  # for each tensor of a trace, and for "update": its ops, in order
+    code: dict[str, str]  # the layer, loss, gradient or optimizer behind each of those
+    updated: Parameters
+
+
+def run_graph(arch: Architecture, parameters: Parameters, X: Array, Y: Array, sgd: Settings) -> GraphStep:
+    model, loss = build_model(arch, "float64"), build_loss(arch.task, "float64")
+    set_parameters(model, parameters)
+    weights, optimizer = variables(model), build_optimizer(sgd, sgd.learning_rate)
+    optimizer.build([weights[name] for name in arch.trainable])
+    order, tensors = backward_order(arch), {}
+
+    def step(X: Any, Y: Any) -> list[Any]:
+        with tf.GradientTape() as tape:
+            tensors.update(run_layers(model, X, [], training=False))
+            tensors["J"] = with_penalty(loss(Y, tensors[f"Z{arch.L}"]), model)
+        gradients = tape.gradient(tensors["J"], [(tensors | weights)[name] for name in order])
+        tensors.update(zip([f"d{name}" for name in order], gradients, strict=True))
+        optimizer.apply([tensors[f"d{name}"] for name in arch.trainable])
+        return list(tensors.values())
+
+    rows = tf.constant(to_rows(X)), tf.constant(to_rows(Y))
+    function = tf.function(step, autograph=False).get_concrete_function(*rows)
+    function(*rows)
+
+    return GraphStep(
+        read_ops(function.graph, tensors), describe(arch, model, loss, optimizer), get_parameters(model)
+    )
+
+
+def describe(
+    arch: Architecture, model: keras.Model, loss: keras.Loss, optimizer: keras.Optimizer
+) -> dict[str, str]:
+    weights = variables(model)
+    code = {layer.name: constructor(layer) for layer in model.layers[1:]}
+    for l in range(1, arch.L) if arch.dropout else ():
+        code[f"A{l}"] = f"{code.pop(f'G{l}')}\n{code[f'A{l}']}"
+    code |= {"J": constructor(loss), "update": constructor(optimizer)}
+
+    # A tensor's gradient comes back through the layer that reads it; ZL is read by the loss.
+    tensors = [name for name in code if name[0] in "UZA"][:-1]
+    readers = dict(pairwise([*tensors, "J"]))
+    for name in backward_order(arch):
+        source = weights[name].path.replace("/", ".") if name in weights else name
+        through = code[readers.get(name) or source.split(".")[0]].splitlines()[0]
+        code[f"d{name}"] = f"# back through {through}\ntape.gradient(J, {source})"
+    return code
+
+
+def read_ops(graph: tf.Graph, tensors: dict[str, Any]) -> dict[str, Counter[str]]:
+    """A tensor's ops are those that it depends on, and that no earlier tensor needed."""
+    unclaimed = {op: position for position, op in enumerate(graph.get_operations())}
+
+    def claim(waiting: list[tf.Operation]) -> Counter[str]:
+        found = {}
+        while waiting:
+            if (op := waiting.pop()) in unclaimed:
+                found[unclaimed.pop(op)] = op.type
+                waiting += [tensor.op for tensor in op.inputs]
+        return Counter(kind for _, kind in sorted(found.items()) if kind not in BOOKKEEPING)
+
+    ops = {name: claim([tensor.op]) for name, tensor in tensors.items() if not name.startswith("G")}
+    return ops | {"update": claim([op for op in unclaimed if op.type.startswith("Assign")])}
+
+
+def constructor(part: keras.Layer | keras.Loss | keras.Optimizer) -> str:
+    """How one would write this layer, loss or optimizer, going by its own config."""
+    config = part.get_config()
+    shown = ("units",) if "units" in config else TELLING_OPTIONS
+    options = {key: config[key] for key in shown if key in config}
+    if config.get("use_bias") is False:
+        options["use_bias"] = False
+    if isinstance(part, keras.Layer):
+        options["name"] = part.name
+    arguments = [f"{k}={v:g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in options.items()]
+    return f"{type(part).__name__}({', '.join(arguments)})"

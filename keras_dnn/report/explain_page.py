@@ -1,0 +1,105 @@
+"""The explanation as one page: where each unit and weight is drawn, and what each step lights up."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_dnn.report.pages import render
+from keras_dnn.teaching.explanation import LAYER_HEADERS, Explanation
+from keras_dnn.teaching.formulas import split
+from keras_dnn.teaching.steps import largest
+from keras_dnn.teaching.units import unit
+from scratch_ref.notation import Array
+
+DRAWN_IN_FULL, DRAWN_OF_MANY = 10, 7
+COLUMN, ROW, TOP = 92, 50, 38  # in the drawing's own pixels
+
+
+class Node(NamedTuple):
+    unit: int
+    x: float
+    y: float
+    label: str  # of an input or a class
+    values: dict[str, tuple[str, float]]  # for each tensor: the number, and its share of the layer's largest
+
+
+def explain_page(explanation: Explanation) -> str:
+    """One self-contained HTML page."""
+    example = explanation.example
+    drawn = [drawn_units(explanation, l) for l in range(example.arch.L + 1)]
+    rows = max(map(len, drawn))
+    columns = [nodes(explanation, l, units, rows) for l, units in enumerate(drawn)]
+    return render(
+        "explain.html",
+        explanation=explanation,
+        example=example,
+        layer_headers=LAYER_HEADERS,
+        columns=columns,
+        edges=[
+            edges(example.parameters[f"W{l}"], *pair) for l, pair in enumerate(pairwise(columns), start=1)
+        ],
+        units={(l, i): unit(explanation, l, i) for l in range(1, len(drawn)) for i in drawn[l]},
+        width=COLUMN * len(columns),
+        height=TOP + ROW * rows + 24,
+        focus=[focus(step.name, example.arch.L) for step in explanation.steps],
+    )
+
+
+def drawn_units(explanation: Explanation, l: int) -> list[int]:
+    """Of a wide layer, the most active units, and in the output always the true class."""
+    example = explanation.example
+    activity = explanation.numpy.get(f"A{l}", example.X)
+    if l == example.arch.L and example.classes and example.Y is not None:
+        activity = activity + example.Y
+    return largest(activity, len(activity) if len(activity) <= DRAWN_IN_FULL else DRAWN_OF_MANY)
+
+
+def nodes(explanation: Explanation, l: int, units: list[int], rows: int) -> list[Node]:
+    example = explanation.example
+    names = [
+        name for name in (f"{s}{l}" for s in ("U", "Z", "A", "dA", "dZ", "dU")) if name in explanation.numpy
+    ]
+    tensors = {name: explanation.numpy[name][:, 0] for name in names} or {"X": example.X[:, 0]}
+    labels = (
+        example.inputs
+        if l == 0
+        else example.classes[-example.arch.layer_sizes[l] :]
+        if l == example.arch.L
+        else ()
+    )
+    return [
+        Node(
+            i,
+            COLUMN * (l + 0.5),
+            TOP + ROW * (position + (rows - len(units) + 1) / 2),
+            labels[i] if labels else "",
+            {name: (short(v[i]), round(v[i] / (np.abs(v).max() or 1), 2)) for name, v in tensors.items()},
+        )
+        for position, i in enumerate(units)
+    ]
+
+
+def edges(W: Array, sources: list[Node], targets: list[Node]) -> list[tuple[Node, Node, float]]:
+    """Each drawn weight, as a share of the largest of them."""
+    scale = np.abs(W[np.ix_([t.unit for t in targets], [s.unit for s in sources])]).max() or 1
+    return [(s, t, W[t.unit, s.unit] / scale) for s in sources for t in targets]
+
+
+def focus(name: str, L: int) -> tuple[int, list[int]]:
+    """The layer that a step is about, and the layers whose weights take part in it."""
+    symbol, l = split(name)
+    if name == "update":
+        return 1, list(range(1, L + 1))
+    if name in ("decision", "J"):
+        return L, []
+    return l, {"U": [l], "Z": [l], "dW": [l], "dA": [l + 1]}.get(symbol, [])
+
+
+def short(value: float) -> str:
+    """A number that fits inside a unit's circle."""
+    if 0.005 <= abs(value) < 9.995:
+        return f"{value:.2f}"
+    if 9.995 <= abs(value) < 9999:
+        return f"{value:.0f}"
+    return f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e") if value else "0"

@@ -1,0 +1,77 @@
+"""The examples that `explain` and the lessons learn from."""
+
+from importlib.resources import as_file, files
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from scratch_ref import Architecture, Examples, cost, forward, predict
+from scratch_ref.notation import Array, Parameters
+
+MEASURES = ("HbA1c", "Age", "BMI", "Waist", "BloodPressure", "HDL", "Cholesterol")
+MNIST_ARRAYS = ("x_train", "y_train", "x_test", "y_test")
+
+
+def diabetes_table() -> pd.DataFrame:
+    with as_file(files("keras_dnn.teaching") / "diabetes.csv") as path:
+        return pd.read_csv(path)
+
+
+def diabetes(columns: int = len(MEASURES)) -> Examples:
+    """The first few MEASURES, in standard deviations from their mean. A missing value is the mean."""
+    table = diabetes_table()
+    measures = table[list(MEASURES[:columns])]
+    X = ((measures - measures.mean()) / measures.std()).fillna(0)
+    return Examples(X.to_numpy().T, table[["Outcome"]].to_numpy(float).T)
+
+
+def digits() -> Examples:
+    """scikit-learn's 1,797 handwritten digits, of 8 × 8 pixels between 0 and 1."""
+    from sklearn.datasets import load_digits
+
+    X, labels = load_digits(return_X_y=True)
+    return Examples(X.T / 16, np.eye(10)[labels].T)
+
+
+def mnist(source: str | Path) -> tuple[Examples, Examples]:
+    """The training and the test images, through Keras' loader for "mnist", or else from that file."""
+    if source == "mnist":
+        from keras_dnn.network.datasets import load_mnist
+
+        arrays = load_mnist()
+    else:
+        try:
+            with np.load(source) as archive:
+                arrays = [archive[name] for name in MNIST_ARRAYS]
+        except (BadZipFile, EOFError, KeyError, TypeError, ValueError):
+            names = ", ".join(MNIST_ARRAYS)
+            raise ValueError(
+                f"{source} is not a copy of mnist.npz, which holds the arrays {names}."
+            ) from None
+    return _images(*arrays[:2]), _images(*arrays[2:])
+
+
+def _images(images: Array, labels: Array) -> Examples:
+    if images.shape[1:] != (28, 28) or images.dtype != np.uint8 or not len(images):
+        raise ValueError(f"MNIST's images are (m, 28, 28) of uint8; got {images.shape} of {images.dtype}.")
+    if labels.shape != (len(images),) or not np.isin(labels, range(10)).all():
+        raise ValueError("MNIST has one label from 0 to 9 for each image; this file does not.")
+    Y = np.eye(10, dtype="float32")[labels.astype(int)]
+    return Examples(images.reshape(-1, 784).T / np.float32(255), Y.T)
+
+
+def split(examples: Examples, first: int, seed: int) -> tuple[Examples, Examples]:
+    """A random `first` examples to train on, and the others to hold out."""
+    order = np.random.default_rng(seed).permutation(examples.m)
+    return examples.take(order[:first]), examples.take(order[first:])
+
+
+def accuracy(arch: Architecture, parameters: Parameters, examples: Examples) -> float:
+    A, Y = predict(arch, parameters, examples.X), examples.Y
+    return float(np.mean((A >= 0.5) == Y if arch.task == "binary" else A.argmax(axis=0) == Y.argmax(axis=0)))
+
+
+def mean_cost(arch: Architecture, parameters: Parameters, examples: Examples) -> float:
+    return float(cost(arch, parameters, forward(arch, parameters, examples.X)[f"Z{arch.L}"], examples.Y))

@@ -1,0 +1,62 @@
+"""Loops over examples, units and inputs give the same numbers as one matrix product, far more slowly."""
+
+from functools import partial
+from timeit import repeat
+
+import numpy as np
+
+from keras_dnn.teaching.lessons.results import Dots, Lesson
+from scratch_ref.notation import Array
+
+INPUTS, UNITS, EXAMPLES = 64, 32, 256
+
+
+def three_loops(W: Array, A: Array, b: Array) -> Array:
+    Z = np.zeros((UNITS, EXAMPLES))
+    for example in range(EXAMPLES):
+        for unit in range(UNITS):
+            Z[unit, example] = b[unit, 0]
+            for i in range(INPUTS):
+                Z[unit, example] += W[unit, i] * A[i, example]
+    return Z
+
+
+def two_loops(W: Array, A: Array, b: Array) -> Array:
+    return np.array([[w @ a for a in A.T] for w in W]) + b
+
+
+def one_loop(W: Array, A: Array, b: Array) -> Array:
+    return np.column_stack([W @ a for a in A.T]) + b
+
+
+def no_loop(W: Array, A: Array, b: Array) -> Array:
+    return W @ A + b
+
+
+WAYS = {"three loops": three_loops, "two loops": two_loops, "one loop": one_loop, "W @ A + b": no_loop}
+
+
+def run(seed: int) -> Lesson:
+    random = np.random.default_rng(seed)
+    W, A, b = (random.normal(size=shape) for shape in [(UNITS, INPUTS), (INPUTS, EXAMPLES), (UNITS, 1)])
+    seconds = {name: min(repeat(partial(way, W, A, b), number=1, repeat=3)) for name, way in WAYS.items()}
+    rows = {
+        name: {
+            "milliseconds": 1000 * seconds[name],
+            "times_as_long": seconds[name] / seconds["W @ A + b"],
+            "largest_difference": np.abs(way(W, A, b) - no_loop(W, A, b)).max(),
+        }
+        for name, way in WAYS.items()
+    }
+    slowest, times = rows["three loops"], {name: [row["milliseconds"]] for name, row in rows.items()}
+    return Lesson(
+        f"One layer of {UNITS} units on {EXAMPLES} examples of {INPUTS} inputs, computed in four ways.",
+        {"way": rows},
+        [
+            f"All four do the same {INPUTS * UNITS * EXAMPLES:,} multiplications. The loops differ from the "
+            f"matrix product by {slowest['largest_difference']:.0e}, the rounding of sums in another order.",
+            f"Three loops took {slowest['times_as_long']:,.0f} times as long. Python interprets each turn "
+            "of a loop, while a matrix product is one call to code that is tuned to the processor.",
+        ],
+        [Dots("The same layer, four ways", "milliseconds", "", times, log=True)],
+    )

@@ -1,0 +1,154 @@
+"""The steps of an explanation. They read the two traces, and compute nothing of the network again."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from keras_dnn.teaching.data import mean_cost
+from keras_dnn.teaching.examples import Example
+from keras_dnn.teaching.formulas import formula, quotes, split
+from keras_dnn.teaching.source import Quote, Visits, definition
+from scratch_ref import Architecture, Examples, Settings
+from scratch_ref.notation import Array, Parameters, Trace
+from scratch_ref.optimizers import SGD
+
+if TYPE_CHECKING:
+    from keras_dnn.network.graph import GraphStep
+
+SHOWN_IN_FULL, SHOWN_OF_MANY = 12, 6
+
+
+class Entry(NamedTuple):
+    label: str
+    numpy: float
+    keras: float
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str  # a tensor of the trace, or X, decision or update
+    phase: str  # forward, cost, backward or update
+    formula: str
+    meaning: str
+    shapes: dict[str, tuple[int, ...]]
+    entries: list[Entry]
+    selection: str = ""  # which entries those are, if not all
+    source: list[Quote] = field(default_factory=list)
+    keras: str = ""
+    ops: Counter[str] = field(default_factory=Counter)
+
+
+def largest(values: Array, count: int) -> list[int]:
+    """The flat positions of the largest magnitudes, in their original order."""
+    return sorted(np.argsort(-np.abs(values), axis=None, kind="stable")[:count].tolist())
+
+
+def place(values: Array, position: int, is_weight: bool) -> str:
+    unit, source = divmod(position, values.shape[1])
+    return f"unit {unit + 1} ← {source + 1}" if is_weight else f"unit {unit + 1}"
+
+
+def summary(values: Array) -> tuple[list[int], str]:
+    if values.size <= SHOWN_IN_FULL:
+        return list(range(values.size)), ""
+    return largest(values, SHOWN_OF_MANY), f"The {SHOWN_OF_MANY} largest of {values.size:,} values."
+
+
+def input_step(example: Example) -> Step:
+    X = example.X
+    shown, selection = summary(X)
+    entries = [Entry(example.inputs[i], X[i, 0], X[i, 0]) for i in shown]
+    meaning = "The example is one column of X, so m = 1. Keras holds the same numbers as a row."
+    return Step("X", "forward", "A0 = X", meaning, {"X": X.shape}, entries, selection)
+
+
+def tensor_step(
+    arch: Architecture, name: str, ours: Trace, theirs: Trace, visits: Visits, inside: "GraphStep"
+) -> Step:
+    text, meaning = formula(arch, name)
+    known = {"X": (arch.layer_sizes[0], 1), "Y": (arch.layer_sizes[-1], 1), **arch.shapes}
+    known |= {key: tensor.shape for key, tensor in ours.items()}
+    a, b = ours[name], theirs[name]
+    shown, selection = summary(a)
+    is_weight = split(name)[0] == "dW"
+    return Step(
+        name,
+        "cost" if name == "J" else "backward" if name.startswith("d") else "forward",
+        text,
+        meaning,
+        {word: known[word] for word in re.findall(r"[A-Za-z]+\d*", text) if known.get(word)},
+        [Entry(place(a, i, is_weight) if a.ndim else name, a.flat[i], b.flat[i]) for i in shown],
+        selection,
+        quotes(arch, name, visits),
+        inside.code[name],
+        inside.ops[name],
+    )
+
+
+def decision_step(example: Example, ours: Trace, theirs: Trace) -> Step:
+    name, classes = f"A{example.arch.L}", example.classes
+    a, b = ours[name], theirs[name]
+    shown, selection = summary(a)
+    match example.arch.task:
+        case "binary":
+            rule, labels = f"class = 1 if {name} ≥ {example.threshold:g}, else 0", [f"P({classes[1]})"]
+        case "multiclass":
+            rule, labels = f"class = argmax({name})", [f"P({label})" for label in classes]
+        case _:
+            rule, labels = f"ŷ = {name}", [f"output {k}" for k in range(1, len(a) + 1)]
+
+    meaning = f"This network answers {answer(example, a)}."
+    if example.whole_model is not None:
+        meaning += (
+            f" The whole model, which averages its members, answers {answer(example, example.whole_model)}."
+        )
+    if (Y := example.Y) is not None:
+        truth = classes[int(Y.argmax() if len(Y) > 1 else Y.item())] if classes else numbers(Y)
+        meaning += f" The true answer is {f'“{truth}”' if classes else truth}."
+    entries = [Entry(labels[i], a[i, 0], b[i, 0]) for i in shown]
+    return Step("decision", "forward", rule, meaning, {name: a.shape}, entries, selection)
+
+
+def answer(example: Example, output: Array) -> str:
+    if example.arch.task == "binary":
+        positive = output.item() >= example.threshold
+        reason = f"{output.item():.4g} {'≥' if positive else '<'} {example.threshold:g}"
+        return f"“{example.classes[positive]}” ({reason})"
+    if example.arch.task == "multiclass":
+        return f"“{example.classes[int(output.argmax())]}” (probability {output.max():.4g})"
+    return numbers(output)
+
+
+def numbers(column: Array) -> str:
+    return ", ".join(f"{value:.7g}" for value in column[:SHOWN_OF_MANY, 0]) + ", …" * (
+        len(column) > SHOWN_OF_MANY
+    )
+
+
+def update_step(
+    example: Example, updated: Parameters, ours: Trace, sgd: Settings, inside: "GraphStep"
+) -> Step:
+    assert example.Y is not None
+    entries = []
+    for name in example.arch.trainable:
+        (i,) = largest(ours[f"d{name}"], 1)
+        old = example.parameters[name]
+        label = f"{name}, {place(old, i, name.startswith('W'))}: was {old.flat[i]:.6g}"
+        entries.append(Entry(label, updated[name].flat[i], inside.updated[name].flat[i]))
+    after = mean_cost(example.arch, updated, Examples(example.X, example.Y))
+    return Step(
+        "update",
+        "update",
+        f"W = W − {sgd.learning_rate:g}·dW,  b = b − {sgd.learning_rate:g}·db",
+        f"Every parameter takes a small step against its gradient. The cost of this example goes from "
+        f"{ours['J']:.6g} to {after:.6g}.",
+        {},
+        entries,
+        "Of each parameter, the value that moved most.",
+        [definition(SGD.step), definition(SGD.descent)],
+        inside.code["update"],
+        inside.ops["update"],
+    )
