@@ -97,7 +97,7 @@ def show(title: str, comparison: "Comparison") -> None:
             row.name,
             " × ".join(map(str, row.shape)) or "scalar",
             *("" if share is None else f"{share:.1e}" for share in (row.error, row.allowance)),
-            "ok" if row.passed else "DIFFERS",
+            "rounding" if row.on_floor else "ok" if row.passed else "DIFFERS",
         ]
         for row in comparison
     ]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from keras_dnn.parity.rounding import Rounding
+from scratch_ref.architecture import NORM_EPSILON
 from scratch_ref.notation import Array
 
 # The largest difference, over the tensor's largest magnitude. In float32, a sum of n terms is off by about
@@ -26,6 +27,7 @@ class Row:
     error: float | None = None  # None when the two sides cannot be subtracted
     allowance: float | None = None
     problem: str | None = None
+    on_floor: bool = False  # beyond the tolerance, but within what rounding explains
 
     @property
     def passed(self) -> bool:
@@ -51,6 +53,8 @@ class Comparison(tuple[Row, ...]):
     def verdict(self) -> str:
         if row := self.first_mismatch:
             return f"{row.name} is the first tensor that differs: {row.problem}"
+        if rounded := sum(row.on_floor for row in self):
+            return f"All {len(self)} tensors agree, {rounded} of them only within the rounding floor."
         return f"All {len(self)} tensors agree."
 
     def as_dict(self) -> dict[str, Any]:
@@ -62,10 +66,13 @@ class Comparison(tuple[Row, ...]):
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def compare(ours: Tensors, theirs: Tensors, *, tolerance: float | None = None) -> Comparison:
+def compare(
+    ours: Tensors, theirs: Tensors, *, tolerance: float | None = None, norm_epsilon: float = NORM_EPSILON
+) -> Comparison:
     """A tensor passes if each element is within the tolerance, or else within its rounding floor.
 
     The default tolerance is that of float64, unless one of the traces is all in float32.
+    `norm_epsilon` is batch norm's ε, which bounds how far that step magnifies rounding.
     """
     if not ours and not theirs:
         raise ValueError("there is nothing to compare: both traces are empty")
@@ -75,7 +82,7 @@ def compare(ours: Tensors, theirs: Tensors, *, tolerance: float | None = None) -
         raise ValueError(f"tolerance must be at least 0 and below 1; got {tolerance!r}")
 
     names = list({**ours, **theirs})
-    rounding = Rounding(names, dtype)
+    rounding = Rounding(names, dtype, norm_epsilon)
     rows = []
     for name in names:
         if name not in ours or name not in theirs:
@@ -134,7 +141,9 @@ def measure(name: str, ours: Array, theirs: Array, tolerance: float, rounding: R
             f"{beyond.sum()} of {ours.size} elements are too far apart. {element(suspects, ours, theirs)}: "
             f"a difference of {suspects.max():.3g}, where the allowance is {allowed:.3g}"
         )
-    return Row(name, ours.shape, float(difference.max()) / magnitude, min(allowed / magnitude, 2.0), problem)
+    error = float(difference.max()) / magnitude  # at most 2, for opposite signs
+    on_floor = not problem and error > tolerance
+    return Row(name, ours.shape, error, min(allowed / magnitude, 2.0), problem, on_floor)
 
 
 def element(badness: Array, ours: Array, theirs: Array) -> str:

@@ -16,6 +16,7 @@ from keras_dnn.parity.networks import EXAMPLES, MAX_ACTIVATIONS, check_size, com
 from keras_dnn.parity.rows import encoded_rows, numeric_rows
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.model_file import load_model
+from scratch_ref.architecture import NORM_EPSILON
 from scratch_ref.checks import whole_number
 from scratch_ref.notation import Array, Parameters
 
@@ -68,7 +69,8 @@ def compare_model(
     ours = trace_twin(steps, X.astype(float), direction)
     theirs = foreign.trace_model(model, {layer: step.symbol for layer, step in steps}, X, direction)
     theirs = {"X": X} | {name: values.astype(dtype) for name, values in theirs.items()}
-    return Comparison(compare(ours, theirs)[1:])  # X is there for the rounding floor
+    epsilon = min(layer.options.get("epsilon", NORM_EPSILON) for layer in chain.layers)
+    return Comparison(compare(ours, theirs, norm_epsilon=epsilon)[1:])  # X is there for the rounding floor
 
 
 def compare_members(

@@ -11,7 +11,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from scratch_ref.architecture import NORM_EPSILON
 from scratch_ref.notation import Array, Trace
 
 MARGIN = 8  # a step rounds several times
@@ -26,7 +25,8 @@ PARAMETER_GRADIENT = re.compile(r"d(W|b|gamma|beta)(\d+|\[.*\])")
 class Rounding:
     """Call `floor` and then `accept` for each tensor, in the order of computation."""
 
-    def __init__(self, names: Iterable[str], dtype: str) -> None:
+    def __init__(self, names: Iterable[str], dtype: str, norm_epsilon: float) -> None:
+        self.norm_epsilon = norm_epsilon
         self.eps = float(np.finfo(dtype).eps)
         self.underflow = float(np.finfo(dtype).tiny) / self.eps  # TensorFlow flushes the tiniest terms to 0
         self.chain = [name for name in names if FORWARD.fullmatch(name)]
@@ -115,7 +115,7 @@ class Rounding:
 
     def _scale(self, source: str, spread: Array) -> Array:
         """gamma / √(variance + ε) for each unit, read from its spread before and after."""
-        return np.maximum(spread, 1) / np.sqrt(self.spreads[source] ** 2 + NORM_EPSILON)
+        return np.maximum(spread, 1) / np.sqrt(self.spreads[source] ** 2 + self.norm_epsilon)
 
     def _doubt_of_product(self, name: str) -> Array:
         """The doubt in dZ · Û, where Û = (U − mean) / deviation is about the size of Z."""

@@ -71,6 +71,7 @@ def test_saturation_needs_the_floor():
     comparison = compare(network.ours(), network.theirs())
     assert comparison.passed
     assert comparison.largest_error > 1e-10
+    assert "only within the rounding floor" in comparison.verdict
 
 
 def test_a_truly_zero_gradient_may_not_be_much_else():
@@ -91,6 +92,13 @@ def test_a_kink_is_excused_only_where_rounding_put_the_sides_either_side_of_it()
     assert above["dZ1"][0, 0] != below["dZ1"][0, 0] == 0
     assert first_mismatch(above, below) is None
     assert first_mismatch(above | {"Z1": below["Z1"]}, below) == "dZ1"
+
+
+def test_a_small_epsilon_lets_batch_norm_magnify_rounding_further():
+    ours = {"U1": np.array([[1000.0]]), "Z1": np.array([[0.5]])}
+    theirs = ours | {"Z1": ours["Z1"] + 1e-9}
+    assert not compare(ours, theirs).passed
+    assert compare(ours, theirs, norm_epsilon=1e-6).passed
 
 
 def test_a_failure_names_the_tensor_the_element_both_values_and_the_allowance():
