@@ -1,5 +1,6 @@
 """Write a file so that, whatever goes wrong, the earlier one stays whole."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 AnyPath = str | os.PathLike[str]
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def located(path: AnyPath) -> Path:
@@ -55,9 +57,15 @@ def replacing(path: AnyPath) -> Iterator[Path]:
     target = located(path)
     with scratch_folder(path) as folder:
         draft = Path(folder, Path(path).name)
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
+        try:
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            cause = os.strerror(error.errno)
+            raise OSError(f"cannot write to {path}: {cause}. Make room, or write elsewhere.") from error
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)

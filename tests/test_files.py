@@ -1,3 +1,4 @@
+import errno
 import os
 import stat
 import threading
@@ -33,6 +34,11 @@ def test_a_failure_leaves_the_earlier_file_and_no_litter(earlier, failure):
         raise failure
     assert earlier.read_text() == "earlier"
     assert list(earlier.parent.iterdir()) == [earlier]
+
+
+def test_a_full_disk_is_reported_with_the_name_of_the_file(earlier):
+    with pytest.raises(OSError, match=r"out\.txt: No space left"), replacing(earlier):
+        raise OSError(errno.ENOSPC, "as a library puts it")
 
 
 def test_a_link_stays_a_link(earlier):

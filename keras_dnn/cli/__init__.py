@@ -3,6 +3,8 @@
 Each command imports what it needs when it runs, so that `--help` answers at once.
 """
 
+import atexit
+import gc
 import os
 import sys
 
@@ -40,6 +42,7 @@ def main() -> None:
     # TensorFlow starts silently only if both are set before it is imported.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    atexit.register(gc.freeze)  # or Python spends a second collecting TensorFlow's objects on its way out
     try:
         app(prog_name="keras-dnn")
     except (ValueError, OSError) as error:

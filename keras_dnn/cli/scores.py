@@ -27,4 +27,6 @@ def print_scores(models: Mapping[str, Mapping[str, float | None]]) -> None:
 def _shown(key: str, value: float | None) -> str:
     if value is None:
         return "undefined"
-    return f"{value:,.6g}" if key in ("rmse", "mae") else f"{value:.4f}"  # these two have the target's units
+    if key in ("rmse", "mae"):  # in the target's units, of any size
+        return f"{value:,.0f}" if value >= 10_000 else f"{value:,.5g}"
+    return f"{value:.4f}"
