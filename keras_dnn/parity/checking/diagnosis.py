@@ -51,8 +51,10 @@ class Diagnosis:
                 if mismatch.tensor != "J":
                     break
                 self.set_aside("J")  # no gradient is computed from the cost
-            elif self.has_wrong_output(mismatch.probe):
-                self.set_aside("J", "d")  # neither means much after a wrong output activation
+            elif mismatch.tensor[0] != "d" and self.has_wrong_output(mismatch.probe):
+                self.set_aside("d")  # what comes after a wrong output activation means little
+                if mismatch.tensor != "J":
+                    self.set_aside("J")
         return self
 
     def has_wrong_output(self, probe: Probe) -> bool:

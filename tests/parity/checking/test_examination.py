@@ -278,6 +278,11 @@ def test_a_forward_mistake_is_named_when_only_later_tensors_are_returned(edited,
     assert (result.first_mismatch, result.cause) == ("J", "the bias is forgotten: b is never added")
 
 
+def test_a_wrong_output_seen_only_in_the_cost_has_one_cause(edited, check_text):
+    result = check_text(edited('"a1": h, "AL": p,  => ', "np.exp(-( => np.exp((", source=TWO_LAYERS))
+    assert len(result.findings[0].causes) == 1, result
+
+
 def test_a_penalty_inside_an_adapter_is_measured(edited, check_text):
     in_cost = edited("cost = -np => cost = 0.01 * ((W1**2).sum() + (W2**2).sum()) - np", source=TWO_LAYERS)
     assert "in the cost but not in the gradient" in check_text(in_cost).cause
