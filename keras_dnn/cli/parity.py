@@ -20,7 +20,7 @@ def _option(flag: str, metavar: str | None, description: str) -> Any:
 
 def parity(
     model: Annotated[
-        str | None, typer.Argument(metavar="[MODEL]", help="A .keras file: ours, or anyone's dense chain.")
+        str | None, typer.Argument(metavar="MODEL", help="A .keras file: ours, or anyone's dense chain.")
     ] = None,
     layers: Annotated[
         str | None, _option("--layers", "N0,…,NL", f"The widths, from input to output. Default: {LAYERS}.")

@@ -52,4 +52,7 @@ def numeric_frame(path: Any, drop: Iterable[str], reading: dict[str, Any]) -> pd
     others = [c.name for c in table.columns if c.kind != "numeric" and c.name not in drop]
     if not others:
         return table.frame
-    return read_table(path, drop=drop, kinds=dict.fromkeys(others, "numeric"), **reading).frame
+    try:
+        return read_table(path, drop=drop, kinds=dict.fromkeys(others, "numeric"), **reading).frame
+    except ValueError as error:
+        raise ValueError(f"the model takes numbers only, and --drop leaves a column out. {error}") from error

@@ -58,6 +58,7 @@ def test_a_difference_is_status_1_and_is_described(cli, monkeypatch):
         ("--examples 1000000000", "Use fewer examples"),
         ("--seed -1", "0 or more"),
         ("--data rows.csv", "--data needs a MODEL"),
+        ("legacy.h5", "Save the model as .keras"),
         ("absent.keras", "no model file"),
         ("absent.keras --batch-norm", "--batch-norm does not apply"),
         ("absent.keras --drop y", "--data FILE, which is missing"),

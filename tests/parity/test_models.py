@@ -235,7 +235,7 @@ def test_a_table_feeds_a_foreign_model(saved, tmp_path):
     assert assert_passes(saved, table, drop="label", examples=6)["Z[a]"].shape == (5, 6)
     with pytest.raises(ValueError, match="takes 4 columns, but the data has 3"):
         compare_model(saved, table, drop=["label", "b"])
-    with pytest.raises(ValueError, match="label"):
+    with pytest.raises(ValueError, match=r"--drop.*'label'"):
         compare_model(saved, table)
     with pytest.raises(ValueError, match="finite in float32"):
         compare_model(saved, ROWS * 1e40)
