@@ -228,7 +228,7 @@ def test_a_truncated_file_is_called_that(saved):
 
 def test_a_table_feeds_a_foreign_model(saved, tmp_path):
     """It takes the ID and the constant column too, which training would ignore."""
-    frame = pd.DataFrame(ROWS, columns=["id", "b", "c", "constant"]).assign(id=range(40), label="yes")
+    frame = pd.DataFrame(ROWS, columns=["id", "b", "c", "constant"]).assign(id=range(40), label="cat")
     frame.loc[3, "b"] = np.nan
     frame.to_csv(table := tmp_path / "rows.csv", index=False)
     assert assert_passes(saved, table, drop=["label"])["Z[a]"].shape == (5, 39)
