@@ -10,7 +10,7 @@ import pandas as pd
 from keras_dnn.tabular.labels import target_column
 from keras_dnn.tabular.metrics import UNSEEN, Metrics, measure
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.prediction import as_model, predicted_batches
+from keras_dnn.tabular.prediction import as_model, outputs_of, predicted_batches
 from keras_dnn.tabular.reading import Column
 from keras_dnn.tabular.reading.levels import name_in
 from keras_dnn.tabular.reading.names import fold, listing
@@ -29,7 +29,7 @@ class Scored:
 
     @classmethod
     def of(cls, model: TableModel, frame: pd.DataFrame, truth: Array) -> "Scored":
-        return cls(model, frame, truth, model.outputs(frame))
+        return cls(model, frame, truth, outputs_of(model, frame))
 
     @property
     def task(self) -> str:

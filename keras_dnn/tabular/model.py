@@ -12,7 +12,7 @@ from keras_dnn.tabular.reading import Column
 from scratch_ref import Architecture, forward
 from scratch_ref.notation import Array, Parameters
 
-CHUNK_ROWS = 1024
+CHUNK_ROWS = 256  # small enough that the activations reuse memory, and stay in the cache
 
 
 class Member(NamedTuple):

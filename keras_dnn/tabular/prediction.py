@@ -1,12 +1,15 @@
 """Predict for a file of any length, a batch at a time, without scikit-learn or TensorFlow."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from keras_dnn.tabular.labels import labels_of
 from keras_dnn.tabular.model import TableModel
@@ -17,6 +20,7 @@ from keras_dnn.tabular.surprises import Surprises
 from scratch_ref.notation import Array
 
 OnNotice = Callable[[str], object]
+PART_ROWS = 500, 5000  # enough to be worth a thread, and few enough that Ctrl-C need not wait
 
 
 def predict(
@@ -70,13 +74,25 @@ def predicted_batches(
         for notice in batch.notices:
             on_notice(notice)
         surprises.count(batch)
-        with np.errstate(over="ignore", invalid="ignore"):
-            outputs = model.outputs(batch.frame)
+        outputs = outputs_of(model, batch.frame)
         if (failed := ~np.isfinite(outputs).all(axis=1)).any():
             raise ValueError(f"The model's weights overflow on line {batch.lines[failed][0]}. Train again.")
         yield batch, outputs
     for notice in surprises.notices():
         on_notice(notice)
+
+
+def outputs_of(model: TableModel, frame: pd.DataFrame) -> Array:
+    """ŷ, with a share of the rows on each core.
+
+    Threads inside the matrix products would leave the activations to one core, and crawl on a busy machine.
+    """
+    quietly = np.errstate(over="ignore", invalid="ignore")(model.outputs)
+    cores = os.cpu_count() or 1
+    size = np.clip(math.ceil(len(frame) / cores), *PART_ROWS)
+    parts = [frame.iloc[start : start + size] for start in range(0, len(frame), size)]
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores) as pool:
+        return np.concatenate(list(pool.map(quietly, parts)))
 
 
 def _answers(model: TableModel, outputs: Array) -> dict[str, Array]:
