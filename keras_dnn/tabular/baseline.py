@@ -31,7 +31,6 @@ def fit_baseline(
         rows = np.union1d(rows, np.unique(truth, return_index=True)[1])  # no class may be missed
     with warnings.catch_warnings(), threadpool_limits(1):
         warnings.simplefilter("ignore", ConvergenceWarning)  # near the optimum is near enough
-        warnings.filterwarnings("ignore", "The number of unique classes")
         linear.fit(model.encode(frame.iloc[rows]), truth[rows])
     parameters = {"W1": np.atleast_2d(linear.coef_), "b1": np.reshape(linear.intercept_, (-1, 1))}
     return replace(model, members=(Member(arch, parameters),))

@@ -1,6 +1,7 @@
 """From a table to a fitted estimator, and a score from rows that had no say in it."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any
@@ -49,12 +50,14 @@ def train(
     stages = _stages([len(frame) - len(rows) for rows in plan.held_out] + [len(frame)], on_progress)
 
     folds, baseline_folds = [], []
-    for rows in plan.held_out:
-        others = np.delete(np.arange(len(frame)), rows)
-        model, baseline = _fit_both(problem, parameters, others, random, next(stages))
-        folds.append(Scored.of(model, frame.iloc[rows], truth[rows]))
-        baseline_folds.append(Scored.of(baseline, folds[-1].frame, truth[rows]))
-    fitted = problem.fit(parameters, frame, truth, next(stages))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # the task is settled
+        for rows in plan.held_out:
+            others = np.delete(np.arange(len(frame)), rows)
+            model, baseline = _fit_both(problem, parameters, others, random, next(stages))
+            folds.append(Scored.of(model, frame.iloc[rows], truth[rows]))
+            baseline_folds.append(Scored.of(baseline, folds[-1].frame, truth[rows]))
+        fitted = problem.fit(parameters, frame, truth, next(stages))
     notices = [*problem.table.notices, *_notices(problem, plan)]
     return Training(fitted, problem.table, folds, baseline_folds, notices)
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,16 @@ def test_the_saved_model_is_the_estimator_fitted_on_every_row(train):
     assert result.baseline_metrics["r2"] > 0.9
 
 
+def test_both_engines_predict_the_same_on_the_diabetes_table():
+    table = keras_dnn.read_table(Path(__file__).parents[2] / "data" / "diabetes.csv", target="Outcome")
+    ours, theirs = (
+        keras_dnn.train(table, **SMALL | {"engine": engine, "dtype": "float64"})
+        for engine in ("numpy", "keras")
+    )
+    assert_allclose(theirs.outputs, ours.outputs, rtol=0, atol=1e-10)
+    assert_allclose(*(r.estimator.predict_proba(table.frame) for r in (theirs, ours)), rtol=0, atol=1e-10)
+
+
 def test_an_estimator_settles_the_task(train):
     frame = noise(40).assign(y=np.arange(40) % 5 + 1)
     assert train(frame).task == "multiclass"
@@ -149,6 +160,11 @@ def test_positive_threshold_and_class_weight_go_by_label(train):
 def test_a_column_that_gives_the_target_away_is_named(train, y, leak):
     (notice,) = train(noise(60).assign(y=y, leak=leak)).notices
     assert "'leak' gives the target away" in notice
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_small_classes_raise_no_warning(train):
+    assert train(noise(60).assign(y=[f"c{row // 2}" for row in range(60)])).metrics["log_loss"] > 0
 
 
 def test_progress_rises_to_one(train):
