@@ -10,6 +10,7 @@ _HOMES = {
     "assert_parity": "parity.comparison",
     "build_model": "network.model",
     "check": "parity.checking.api",
+    "cluster": "tabular.cluster",
     "compare": "parity.comparison",
     "compare_model": "parity.models",
     "compare_network": "parity.networks",
@@ -20,11 +21,14 @@ _HOMES = {
     "load": "tabular.loading",
     "lesson": "teaching.lessons",
     "lesson_plot": "report.lesson_plot",
+    "permutation_importance": "tabular.importance",
     "predict": "tabular.prediction",
     "read_table": "tabular.reading",
+    "report_page": "report.model_page",
     "set_parameters": "network.weights",
     "trace": "network.tracing",
     "train": "tabular.training",
+    "tune": "tabular.tuning",
 }
 __all__ = list(_HOMES)
 

@@ -19,6 +19,7 @@ from keras_dnn.cli.lesson import lesson
 from keras_dnn.cli.parity import parity
 from keras_dnn.cli.predict import predict
 from keras_dnn.cli.train import train
+from keras_dnn.cli.tune import tune
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -34,6 +35,7 @@ app.command()(inspect)
 app.command()(train)
 app.command()(evaluate)
 app.command()(predict)
+app.command()(tune)
 app.command()(explain)
 app.command()(lesson)
 

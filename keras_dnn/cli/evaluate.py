@@ -7,7 +7,9 @@ import typer
 from keras_dnn.cli import model_options
 from keras_dnn.cli import reading_options as reading
 from keras_dnn.cli.console import JsonFlag, notice, print_json, say
+from keras_dnn.cli.report_option import Report, write_report
 from keras_dnn.cli.scores import print_positive, print_scores
+from keras_dnn.files import check_output
 
 Answers = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column of answers, if not named as in training.")
@@ -20,6 +22,7 @@ def evaluate(
     file: reading.TableFile,
     target: Answers = None,
     threshold: model_options.Threshold = None,
+    report: Report = None,
     as_json: JsonFlag = False,
     decimal: reading.Decimal = None,
     date_order: reading.DateOrder = None,
@@ -30,6 +33,8 @@ def evaluate(
     """Score a saved model on a table that has the answers."""
     from keras_dnn.tabular import evaluation
 
+    if report is not None:
+        check_output(report, model, file)
     result = evaluation.evaluate(
         model, file, target=target, threshold=threshold, **reading.file_options(context.params)
     )
@@ -39,8 +44,10 @@ def evaluate(
         print_json(
             {"task": result.task, "rows": result.rows, "metrics": result.metrics, "notices": result.notices}
         )
-        return
-    say(f"Rows: {result.rows:,}")
-    print_positive(result.model)
-    say()
-    print_scores({"Network": result.metrics})
+    else:
+        say(f"Rows: {result.rows:,}")
+        print_positive(result.model)
+        say()
+        print_scores({"Network": result.metrics})
+    if report is not None:
+        write_report(result, report)

@@ -8,7 +8,10 @@ from keras_dnn.cli import model_options as model
 from keras_dnn.cli import reading_options as reading
 from keras_dnn.cli.console import JsonFlag, notice, print_json, say
 from keras_dnn.cli.progress import progress
+from keras_dnn.cli.report_option import Report, write_report
+from keras_dnn.cli.scheduler_option import Scheduler
 from keras_dnn.cli.scores import print_positive, print_scores
+from keras_dnn.files import check_output
 
 if TYPE_CHECKING:
     from keras_dnn.tabular.result import Training
@@ -22,6 +25,8 @@ def train(
     task: model.Task = None,
     positive: model.Positive = None,
     threshold: model.Threshold = None,
+    report: Report = None,
+    scheduler: Scheduler = None,
     as_json: JsonFlag = False,
     drop: reading.Drop = None,
     kind: reading.Kind = None,
@@ -53,10 +58,13 @@ def train(
 ) -> None:
     """Train a model on a table, score it on rows that it did not fit, and save it."""
     from keras_dnn.tabular import training
+    from keras_dnn.tabular.cluster import cluster
     from keras_dnn.tabular.model_file import check_model_path
     from keras_dnn.tabular.reading import read_table
 
     check_model_path(out, file)
+    if report is not None:
+        check_output(report, out, file)
     parameters = model.estimator_parameters(context.params)
     table = read_table(
         file,
@@ -67,7 +75,7 @@ def train(
     )
     for message in table.notices:
         notice(message)
-    with progress("Training") as on_progress:
+    with cluster(scheduler), progress("Training") as on_progress:
         result = training.train(table, positive=positive, on_progress=on_progress, **parameters)
         result.estimator.save(out)
     for message in result.notices[len(table.notices) :]:
@@ -76,6 +84,8 @@ def train(
         print_json(summary(result, out))
     else:
         print_result(result, out)
+    if report is not None:
+        write_report(result, report)
 
 
 def summary(result: "Training", out: str) -> dict[str, Any]:
