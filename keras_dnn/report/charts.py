@@ -112,9 +112,8 @@ def residuals(truth: Array, predicted: Array) -> list[Chart]:
     axes.plot(predicted[rows], residual[rows], ".", color=BLUE, alpha=0.4, mew=0, ms=7)
     axes.axhline(0, color=ORANGE, lw=1.2)
     spread, axes = _panel("Actual − predicted", "Rows")
-    axes.hist(
-        residual, int(np.clip(np.sqrt(len(truth)), 5, 50)), color=BLUE, histtype="stepfilled", alpha=0.8
-    )
+    bins, span = int(np.clip(np.sqrt(len(truth)), 5, 50)), (min(residual.min(), 0), max(residual.max(), 0))
+    axes.hist(residual, bins, range=span, color=BLUE, histtype="stepfilled", alpha=0.8)
     axes.axvline(0, color=ORANGE, lw=1.2)
     for axes in (*fit.axes, *errors.axes, *spread.axes):
         _shorten_ticks(axes)

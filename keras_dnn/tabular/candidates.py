@@ -5,7 +5,8 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import ParameterGrid, ParameterSampler
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import shuffle
 
 DEPTHS = (1, 2, 3, 4)  # hidden layers
 WIDTHS = (64, 16, 32, 128, 256)  # each depth is first tried with the first width and the first activation
@@ -29,7 +30,5 @@ def candidates(fixed: Mapping[str, Any], random: np.random.RandomState) -> list[
 def _of_depth(
     depth: int, others: Mapping[str, Sequence[Any]], random: np.random.RandomState
 ) -> list[Candidate]:
-    grid = {"hidden_layer_sizes": [(width,) * depth for width in WIDTHS], **others}
-    first = {name: values[0] for name, values in grid.items()}
-    shuffled = ParameterSampler(grid, len(ParameterGrid(grid)), random_state=random)
-    return [first, *(candidate for candidate in shuffled if candidate != first)]
+    first, *rest = ParameterGrid({"hidden_layer_sizes": [(width,) * depth for width in WIDTHS], **others})
+    return [first, *shuffle(rest, random_state=random)]

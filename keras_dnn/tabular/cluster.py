@@ -1,5 +1,6 @@
 """Send joblib's jobs, which are members and trials, to the workers of a Dask scheduler."""
 
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from joblib import ParallelBackendBase, parallel_config
+from threadpoolctl import threadpool_limits
 
 PATIENCE = 5  # seconds to wait for the scheduler, and then for its first worker
 DASK_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1 PB"}  # a job carries its rows
@@ -21,6 +23,7 @@ def cluster(address: str | None) -> Iterator[None]:
     try:
         import dask.config
         from distributed import Client
+        from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise ValueError(
             "--scheduler needs Dask. Install it with: pip install 'keras-dnn[cluster]'"
@@ -38,7 +41,8 @@ def cluster(address: str | None) -> Iterator[None]:
         with dask.config.set(DASK_SETTINGS), parallel_config(DaskJobs(client)):
             yield
     finally:
-        client.close()  # which also withdraws the jobs that are still waiting
+        with silence_logging_cmgr(logging.CRITICAL):  # or a lost scheduler ends in Dask's traceback
+            client.close()  # which also withdraws the jobs that are still waiting
 
 
 def _check_workers(client: Any, address: str) -> None:
@@ -73,7 +77,7 @@ class DaskJobs(ParallelBackendBase):  # type: ignore[misc]
         return max(sum(self.client.nthreads().values()), 2)  # given 1, joblib would run the jobs here
 
     def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
-        future = self.client.submit(func, pure=False)
+        future = self.client.submit(_run_job, func, pure=False)
         future.add_done_callback(callback)
         return future
 
@@ -88,3 +92,9 @@ class DaskJobs(ParallelBackendBase):  # type: ignore[misc]
             ) from None
         except CancelledError:
             raise ConnectionError("The connection to the Dask scheduler was lost.") from None
+
+
+def _run_job(job: Callable[[], Any]) -> Any:
+    """With one thread in each matrix product, as on this machine: more would round differently."""
+    threadpool_limits(1, "blas")  # not undone, since the worker's other threads may be in mid-job
+    return job()

@@ -44,7 +44,7 @@ def permutation_importance(*folds: Scored) -> Importances:
     share = np.clip(passes // count, *ROWS) / sum(fold.rows for fold in folds)
     samples = [Sample(fold, share) for fold in folds]
     rows = sum(len(sample.truth) for sample in samples)
-    shuffles = int(np.clip(min(passes // count, 2 * ROWS[1]) // rows, 1, MOST_SHUFFLES))
+    shuffles = int(np.clip(passes // count // rows, 1, MOST_SHUFFLES))
 
     def losses(j: int | None) -> Array:
         return np.concatenate([sample.losses(j, shuffles) for sample in samples])
@@ -70,7 +70,7 @@ class Sample:
 
     def __init__(self, fold: Scored, share: float) -> None:
         known = np.arange(fold.rows) if fold.model.classes is None else np.flatnonzero(fold.truth != UNSEEN)
-        rows = np.random.default_rng(0).permutation(known)[: max(round(share * fold.rows), 2)]
+        rows = np.random.default_rng(0).permutation(known)[: max(int(share * fold.rows), 2)]
         self.model, self.truth, self.owners = fold.model, fold.truth[rows], owners(fold.model)
         self.matrix = fold.model.encode(fold.frame.iloc[rows]).astype(np.float32)
         self.members = [_faster(member) for member in fold.model.members]
