@@ -63,7 +63,7 @@ class Plan:
         bound = min(STRETCH_INPUTS // arch.layer_sizes[0], STRETCH_MULTIPLICATIONS // arch.size)
         self.stretch_steps = min(max(bound // self.batch_size, 1), STRETCH_STEPS)
 
-        widest = max(arch.layer_sizes[1:]) if arch.dropout else 0
+        widest = max(arch.layer_sizes[1:-1], default=0) if arch.dropout else 0
         pool_shape = (widest, MASK_OFFSETS + self.batch_size)
         self.mask_pool = draw_mask(arch.dropout, pool_shape, self.random, examples.X.dtype)
 

@@ -51,9 +51,5 @@ class NumpyEngine:
             for l, offset in enumerate(offsets, start=1)
         }
 
-    def loss(self, examples: Examples) -> float:
-        ZL = forward(self.arch, self.current, examples.X)[f"Z{self.arch.L}"]
-        return float(losses(self.arch, ZL, examples.Y, examples.weight).mean())
-
     def parameters(self) -> Parameters:
         return {name: values.copy() for name, values in self.current.items()}

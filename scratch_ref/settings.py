@@ -24,6 +24,7 @@ class Settings:
     beta_2: float = 0.999  # Adam's
     weight_decay: float | None = None  # as in Keras: 0.004 for AdamW, and none for the others
     patience: int | None = None  # stop after this many epochs without a better validation loss
+    averaging: float = 0.0  # validate and keep a moving average of the epochs' parameters, with this memory
 
     def __post_init__(self) -> None:
         default_decay = 0.004 if self.optimizer == "adamw" else 0.0
@@ -38,6 +39,7 @@ class Settings:
             rho=float32_value("rho", self.rho, below=1),
             beta_2=float32_value("beta_2", self.beta_2, below=1),
             weight_decay=float32_value("weight_decay", weight_decay),
+            averaging=float32_value("averaging", self.averaging, below=1),
             patience=None if self.patience is None else whole_number("patience", self.patience),
         )
         if not self.learning_rate:

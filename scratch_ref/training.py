@@ -11,6 +11,7 @@ from scratch_ref.batches import Examples, Plan, Stretch
 from scratch_ref.engine import NumpyEngine
 from scratch_ref.inputs import checked_examples, checked_parameters
 from scratch_ref.notation import Array, Parameters
+from scratch_ref.propagation import forward, losses
 from scratch_ref.settings import Settings
 
 BLOW_UP = 1000  # training has diverged once the loss is this many times what it was at the start
@@ -19,9 +20,6 @@ BLOW_UP = 1000  # training has diverged once the loss is this many times what it
 class Engine(Protocol):
     def descend(self, stretch: Stretch) -> Array:
         """Take the stretch's steps, and return each example's weighted loss from before its step."""
-
-    def loss(self, examples: Examples) -> float:
-        """The mean weighted loss, outside training."""
 
     def parameters(self) -> Parameters:
         """A copy of the current parameters."""
@@ -63,15 +61,15 @@ def train(
     examples = checked_examples(arch, examples, dtype)
     validation = validation and checked_examples(arch, validation, dtype)
     plan = Plan(arch, settings, examples, seed)
-    network, history = engine(plan, parameters), History()
+    network, history, average = engine(plan, parameters), History(), parameters
     target_size = 1 + np.square(examples.Y).mean()  # the first batch may be an easy one
 
     for epoch in range(1, settings.epochs + 1):
         total = 0.0
         for stretch in plan.epoch(epoch - 1):
-            losses = network.descend(stretch)
-            total += float(losses.sum())
-            history.batch_loss += batch_means(losses, plan.batch_size).tolist()
+            example_losses = network.descend(stretch)
+            total += float(example_losses.sum())
+            history.batch_loss += batch_means(example_losses, plan.batch_size).tolist()
             on_progress(len(history.batch_loss) / plan.total_steps)
         history.loss.append(total / examples.m)
         if not history.loss[-1] < BLOW_UP * (history.batch_loss[0] + target_size):
@@ -79,9 +77,10 @@ def train(
         on_epoch(network)
 
         if validation:
-            history.validation_loss.append(network.loss(validation))
+            average = blend(average, network.parameters(), settings.averaging if epoch > 1 else 0)
+            history.validation_loss.append(mean_loss(arch, average, validation))
             if epoch == 1 or history.validation_loss[-1] < history.validation_loss[history.kept_epoch - 1]:
-                parameters, history.kept_epoch = network.parameters(), epoch
+                parameters, history.kept_epoch = average, epoch
             elif epoch - history.kept_epoch == settings.patience:
                 break
 
@@ -92,9 +91,19 @@ def train(
     return parameters, history
 
 
-def batch_means(losses: Array, batch_size: int) -> Array:
-    starts = np.arange(0, len(losses), batch_size)
-    return np.add.reduceat(losses, starts) / np.minimum(len(losses) - starts, batch_size)
+def blend(average: Parameters, latest: Parameters, memory: float) -> Parameters:
+    """A moving average over epochs. Steps jitter about a minimum, and their average lies closer to it."""
+    return {name: memory * average[name] + (1 - memory) * latest[name] for name in latest}
+
+
+def mean_loss(arch: Architecture, parameters: Parameters, examples: Examples) -> float:
+    ZL = forward(arch, parameters, examples.X)[f"Z{arch.L}"]
+    return float(losses(arch, ZL, examples.Y, examples.weight).mean())
+
+
+def batch_means(values: Array, batch_size: int) -> Array:
+    starts = np.arange(0, len(values), batch_size)
+    return np.add.reduceat(values, starts) / np.minimum(len(values) - starts, batch_size)
 
 
 def diverged(epoch: int, settings: Settings) -> DivergedError:

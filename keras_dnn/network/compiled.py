@@ -10,54 +10,66 @@ import tensorflow as tf
 from keras_dnn.network.model import build_model
 from keras_dnn.network.objective import build_loss, build_optimizer
 from keras_dnn.network.tracing import run_layers, with_penalty
-from keras_dnn.network.weights import set_parameters
+from keras_dnn.network.weights import variables
 from scratch_ref.architecture import Architecture
-from scratch_ref.notation import Parameters
 from scratch_ref.settings import Settings
 
+State = dict[str, tf.Variable]
 
-class Trainer:
-    """Data, rates and masks are all arguments, so one compiled trainer serves run after run."""
 
-    def __init__(self, arch: Architecture, settings: Settings, dtype: str) -> None:
-        self.arch = arch
-        self.model = build_model(arch, dtype)
+class Program:
+    """Steps through up to `batches` batches of `size` examples.
+
+    Its model and optimizer only show TensorFlow what to compile. Each run brings variables of its own to
+    take their place, so one program serves any number of runs, even at the same time.
+    """
+
+    def __init__(self, arch: Architecture, settings: Settings, dtype: str, batches: int, size: int) -> None:
+        self.arch, self.model = arch, build_model(arch, dtype)
         self.loss = build_loss(arch.task, dtype, reduction=None)
         self.rate: Any = settings.learning_rate
         self.optimizer = build_optimizer(settings, lambda: self.rate)
         self.optimizer.build(self.model.trainable_variables)
-        self.descend = tf.function(self._descend, jit_compile=True, autograph=False)
-        self.mean_loss = tf.function(self._mean_loss, reduce_retracing=True, autograph=False)
+        memory = {f"optimizer {k}": variable for k, variable in enumerate(self.optimizer.variables)}
+        self.variables = variables(self.model) | memory
 
-    def restart(self, parameters: Parameters) -> None:
-        set_parameters(self.model, parameters)
-        for variable in self.optimizer.variables:
-            variable.assign(tf.zeros_like(variable))
+        n0, *hidden, nL = arch.layer_sizes
+        self.function = tf.function(self.descend, jit_compile=True, autograph=False).get_concrete_function(
+            steps=tf.TensorSpec((), tf.int32),
+            X=tf.TensorSpec((batches, size, n0), dtype),
+            Y=tf.TensorSpec((batches, size, nL), dtype),
+            share=tf.TensorSpec((batches, size), dtype),
+            rates=tf.TensorSpec((batches,), dtype),
+            offsets=tf.TensorSpec((batches, len(hidden)), tf.int32),
+            pool=tf.TensorSpec((None, max(hidden) if arch.dropout and hidden else 0), dtype),
+        )
+        names = {id(variable.value.handle): name for name, variable in self.variables.items()}
+        self.captured = [names[id(handle)] for handle in self.function.captured_inputs]
 
-    def _losses(self, X: Any, Y: Any, masks: list[Any], training: bool) -> Any:
-        return self.loss(Y, run_layers(self.model, X, masks, training)[f"Z{self.arch.L}"])
+    def new_state(self) -> State:
+        return {name: tf.Variable(tf.zeros(v.shape, v.dtype)) for name, v in self.variables.items()}
 
-    def _mean_loss(self, X: Any, Y: Any, weight: Any) -> Any:
-        return tf.reduce_mean(weight * self._losses(X, Y, [], training=False))
+    def __call__(self, state: State, *arguments: Any) -> Any:
+        handles = [state[name].handle for name in self.captured]
+        return self.function.inference_fn.call_with_captures(
+            [*map(tf.convert_to_tensor, arguments)], {}, handles
+        )
 
-    def _descend(self, steps: Any, X: Any, Y: Any, share: Any, rates: Any, offsets: Any, pool: Any) -> Any:
-        """Step through the first `steps` batches, and return each example's loss.
-
-        X is (batches, batch size, n0). `share` is each example's weight over the size of its batch.
-        """
-        size = X.shape[1]
+    def descend(self, steps: Any, X: Any, Y: Any, share: Any, rates: Any, offsets: Any, pool: Any) -> Any:
+        """Return each example's loss. `share` is its weight over the size of its batch."""
+        batches, size = share.shape
         widths = self.arch.layer_sizes[1:-1] if self.arch.dropout else ()
 
         def step(i: Any, record: Any) -> tuple[Any, Any]:
             starts = tf.gather(offsets, i)  # not a slice: XLA would compile again for every start
-            masks = [tf.gather(pool[:, :n], starts[l] + tf.range(size)) for l, n in enumerate(widths)]
+            masks = [tf.gather(pool, starts[l] + tf.range(size))[:, :n] for l, n in enumerate(widths)]
             with tf.GradientTape() as tape:
-                losses = self._losses(tf.gather(X, i), tf.gather(Y, i), masks, training=True)
+                outputs = run_layers(self.model, tf.gather(X, i), masks, training=True)
+                losses = self.loss(tf.gather(Y, i), outputs[f"Z{self.arch.L}"])
                 J = with_penalty(tf.reduce_sum(tf.gather(share, i) * losses), self.model)
             self.rate = tf.gather(rates, i)
             self.optimizer.apply(tape.gradient(J, self.model.trainable_variables))
             return i + 1, record.write(i, losses)
 
-        record = tf.TensorArray(X.dtype, size=X.shape[0], element_shape=(size,))
-        _, record = tf.while_loop(lambda i, _: i < steps, step, (0, record))
-        return record.stack()
+        record = tf.TensorArray(X.dtype, size=batches, element_shape=(size,))
+        return tf.while_loop(lambda i, _: i < steps, step, (0, record))[1].stack()

@@ -31,6 +31,10 @@ def to_columns(tensor: Any) -> Array:
     return array[:, None] if array.ndim == 1 else array.T
 
 
+def assign(variable: Any, array: Array) -> None:
+    variable.assign(to_rows(array).reshape(variable.shape))
+
+
 def variables(model: keras.Model, prefix: str = "") -> dict[str, keras.Variable]:
     """The model's variables under the reference's names: the kernel of layer Z2 is W2."""
     return {
@@ -55,4 +59,4 @@ def set_parameters(model: keras.Model, parameters: Parameters, prefix: str = "")
         if np.shape(parameters[name]) != shape:
             raise ValueError(f"{name} must have shape {shape}; got {np.shape(parameters[name])}")
     for name, variable in targets.items():
-        variable.assign(to_rows(np.asarray(parameters[name], variable.dtype)).reshape(variable.shape))
+        assign(variable, np.asarray(parameters[name], variable.dtype))

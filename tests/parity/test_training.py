@@ -1,6 +1,5 @@
 """Whole runs in float64: the NumPy engine, the compiled loop and stock `fit` take the same steps."""
 
-import gc
 from dataclasses import replace
 
 import keras
@@ -131,18 +130,15 @@ def test_whole_epochs_as_users_run_them(network, settings):
     assert_parity(ours, theirs, tolerance=TOLERANCE)
 
 
-def test_a_reused_trainer_gives_the_same_result_as_a_new_one(monkeypatch):
-    gc.collect()
-    monkeypatch.setattr(keras_engine, "_idle", [])
-    trainers = []
-    watch = {"on_epoch": lambda engine: trainers.append(engine.trainer)}
+def test_a_reused_program_gives_the_same_result_as_a_new_one():
+    keras_engine.compiled.cache_clear()
     network, other = (case((4, 5, 1), m=16, seed=seed, dropout=0.3, batch_norm=True) for seed in (0, 1))
     settings = replace(settings_for("adam"), epochs=3)
 
-    first, _ = train(network, settings, KerasEngine, **watch)
-    train(other, replace(settings, learning_rate=0.1, epochs=5), KerasEngine, seed=9, **watch)
-    again, _ = train(network, settings, KerasEngine, **watch)
-    assert all(trainer is trainers[0] for trainer in trainers)
+    first, _ = train(network, settings, KerasEngine)
+    train(other, replace(settings, learning_rate=0.1, epochs=5), KerasEngine, seed=9)
+    again, _ = train(network, settings, KerasEngine)
+    assert keras_engine.compiled.cache_info().misses == 1
     assert_parity(first, again, tolerance=0)
 
 
