@@ -6,7 +6,6 @@ The matrix has four blocks, in this order: scaled numbers, flags for missing num
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count as count_from
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,18 +18,31 @@ CLIP = 3.0  # a scaled number approaches ±CLIP smoothly, so that no outlier can
 CHUNK_CELLS = 2**17  # encoded at a time, so that the work stays in the processor's cache
 
 
+class Ramp(NamedTuple):
+    """A piecewise-linear bin: climbs from 0 to 1 between `low` and `high`, then is centred and doubled."""
+
+    low: float
+    high: float
+    mean: float
+
+
 class Number(NamedTuple):
     name: str
     centre: float  # also stands in for a missing value
     scale: float  # 0 for a constant: the network has learnt nothing about it, so it must never move
     has_gaps: bool
-    edges: tuple[float, ...] = ()  # between each two, a ramp climbs from −½ to ½: a piecewise-linear bin
+    ramps: tuple[Ramp, ...] = ()
 
 
 class Category(NamedTuple):
     name: str
     levels: tuple[str, ...]  # each has a one-hot input; "" stands for a missing cell
     rare: tuple[str, ...] = ()  # seen in training, but encoded like an unseen level: all zeros
+
+
+def squash(z: Array) -> Array:
+    z = z.clip(-1e9, 1e9)  # or its square could overflow
+    return np.asarray(z / np.sqrt(1 + z * z * CLIP**-2))
 
 
 @dataclass(frozen=True)
@@ -45,7 +57,7 @@ class Encoder:
             *(number.name for number in self.numbers),
             *(f"{number.name} is missing" for number in self.numbers if number.has_gaps),
             *(f"{c.name} = {level or 'missing'}" for c in self.categories for level in c.levels),
-            *(f"{self.numbers[j].name} from {a:.6g} to {b:.6g}" for j, a, b in self._ramps),
+            *(f"{self.numbers[j].name} from {a:.6g} to {b:.6g}" for j, a, b, _ in self._ramps),
         ]
 
     @cached_property
@@ -53,11 +65,15 @@ class Encoder:
         """For each column of the matrix, the number or (counting on) the category that it comes from."""
         count = len(self.numbers)
         one_hot = [count + j for j, category in enumerate(self.categories) for _ in category.levels]
-        return np.array([*range(count), *self._gaps, *one_hot, *(j for j, _, _ in self._ramps)], np.intp)
+        return np.array([*range(count), *self._gaps, *one_hot, *(j for j, *_ in self._ramps)], np.intp)
 
     @property
     def width(self) -> int:
         return len(self.sources)
+
+    @property
+    def bins(self) -> int:
+        return len(self._ramps)
 
     def encode(self, inputs: Inputs, dtype: DTypeLike = np.float64) -> Array:
         """A row per example."""
@@ -74,34 +90,29 @@ class Encoder:
     @np.errstate(over="ignore")
     def _encode_numbers(self, numbers: Array, out: Array) -> None:
         exact = np.result_type(numbers, out)  # centring comes before any rounding to float32
-        centre, scale, source, low, high = self._arrays
+        centre, scale, source, low, high, mean = self._arrays
         count, missing = len(self.numbers), np.isnan(numbers)
         if missing.any():
             numbers = np.where(missing, centre, numbers)
             out[:, count : count + len(self._gaps)] = missing[:, self._gaps]
 
-        z = (
-            ((numbers - centre.astype(exact)) * scale.astype(exact))
-            .clip(-1e9, 1e9)
-            .astype(out.dtype, copy=False)
-        )
-        np.divide(z, np.sqrt(1 + z * z / CLIP**2), out=out[:, :count])
-        if len(source):
-            out[:, -len(source) :] = ((numbers[:, source] - low) / (high - low)).clip(0, 1) - 0.5
+        out[:, :count] = squash((numbers - centre.astype(exact)) * scale.astype(exact))
+        if self.bins:
+            out[:, -self.bins :] = 2 * (((numbers[:, source] - low) / (high - low)).clip(0, 1) - mean)
 
     @cached_property
     def _gaps(self) -> list[int]:
         return [j for j, number in enumerate(self.numbers) if number.has_gaps]
 
     @cached_property
-    def _ramps(self) -> list[tuple[int, float, float]]:
-        return [(j, low, high) for j, n in enumerate(self.numbers) for low, high in pairwise(n.edges)]
+    def _ramps(self) -> list[tuple[int, float, float, float]]:
+        return [(j, *ramp) for j, number in enumerate(self.numbers) for ramp in number.ramps]
 
     @cached_property
     def _arrays(self) -> tuple[Array, ...]:
-        source, low, high = np.reshape(self._ramps, (-1, 3)).T
+        source, low, high, mean = np.reshape(self._ramps, (-1, 4)).T
         centre, scale = np.reshape([(number.centre, number.scale) for number in self.numbers], (-1, 2)).T
-        return centre, scale, source.astype(np.intp), low, high
+        return centre, scale, source.astype(np.intp), low, high, mean
 
     @cached_property
     def _level_positions(self) -> list[dict[str, int]]:

@@ -37,7 +37,7 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         self,
         hidden_layer_sizes: Sequence[int] | int | str = "auto",
         *,
-        activation: str | Sequence[str] = "silu",
+        activation: str | Sequence[str] = "auto",
         optimizer: str = "adamw",
         learning_rate: float | str = "auto",
         schedule: str = "cosine",
@@ -162,7 +162,7 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 class DNNClassifier(ClassifierMixin, DNNEstimator):  # type: ignore[misc]
-    """An average of dense networks that classifies rows. Of two classes, `classes_[1]` is the positive one."""
+    """An average of dense networks that classifies rows. Of two classes, `classes_[1]` is positive."""
 
     @property
     def classes_(self) -> Any:
@@ -184,7 +184,7 @@ class DNNClassifier(ClassifierMixin, DNNEstimator):  # type: ignore[misc]
         if not 2 <= len(classes) <= MAX_CLASSES:
             raise ValueError(f"y must have 2 to {MAX_CLASSES:,} classes; got {len(classes):,} class(es)")
         if self.class_weight is not None:
-            by_class = compute_sample_weight(self.class_weight, y)
+            by_class = compute_sample_weight(by_position(self.class_weight, classes), codes)
             weight = checked_weights(by_class * (1 if weight is None else weight), len(y))
         if len(classes) == 2:
             return "binary", codes[:, None].astype(np.float32), classes, weight
@@ -204,6 +204,17 @@ class DNNRegressor(RegressorMixin, DNNEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def by_position(class_weight: Any, classes: Array) -> Any:
+    """scikit-learn would take a label such as "1" for a number."""
+    if not isinstance(class_weight, dict):
+        return class_weight
+    positions = {label: k for k, label in enumerate(classes.tolist())}
+    unknown = [label for label in class_weight if label not in positions]
+    if unknown and not positions.keys() <= class_weight.keys():  # a fold may well lack a class
+        raise ValueError(f"class_weight must name classes among {classes.tolist()}; got {unknown[0]!r}")
+    return {k: class_weight.get(label, 1) for label, k in positions.items()}
 
 
 def checked_threshold(threshold: Any) -> float:

@@ -1,22 +1,30 @@
-"""From inputs and targets to an encoder and trained members."""
+"""From inputs and targets to an encoder and trained members: encode, survey, bin, train, weigh."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from keras_dnn.tabular.bins import with_bins
 from keras_dnn.tabular.encoder import Encoder
 from keras_dnn.tabular.encoder_fitting import fit_encoder
 from keras_dnn.tabular.inputs import Inputs
-from keras_dnn.tabular.members import Job, train_members
+from keras_dnn.tabular.members import Job, Trained, train_members
 from keras_dnn.tabular.model import Member
 from keras_dnn.tabular.reading import Column
-from scratch_ref import Architecture, Examples, History, Settings
+from keras_dnn.tabular.recipe import Recipe, Style
+from keras_dnn.tabular.survey import survey
+from keras_dnn.tabular.weighting import style_weights
+from scratch_ref import Examples, History
 from scratch_ref.notation import Array
+
+FOLDS, FOLD_ROWS = 5, 10_000  # a member validates on a fifth of the rows, or this many if that is fewer
+LEAST_GAIN = 0.05
+MAX_CELLS = 2_000_000_000
 
 
 def fit_members(
-    options: Mapping[str, Any],
+    parameters: Mapping[str, Any],
     columns: Sequence[Column],
     inputs: Inputs,
     task: str,
@@ -25,37 +33,106 @@ def fit_members(
     seed: int,
     on_progress: Callable[[float], object] | None,
 ) -> tuple[Encoder, tuple[Member, ...], list[History]]:
-    random = np.random.default_rng(seed)
+    if weight is not None:  # a row without weight must have no say in the encoding either
+        rows = np.flatnonzero(weight)
+        inputs, Y, weight = inputs.take(rows), Y[rows], weight[rows] / weight[rows].mean()
+    recipe, random = Recipe(parameters, len(Y)), np.random.default_rng(seed)
+    mean, spread = location_and_spread(Y) if task == "regression" else (np.zeros(1), np.ones(1))
+    if task == "regression":
+        Y = (Y - mean) / np.where(spread > 0, spread, 1)
+
+    encoder, relevance = learn_encoding(recipe, columns, inputs, Y, random)
+    examples = Examples(encoder.encode(inputs, recipe.dtype).T, Y.T.astype(recipe.dtype), weight)
+    gains = {style: input_gains(style, recipe, encoder, relevance, examples.X) for style in recipe.styles}
+
+    # In a round, each style validates on the same fold, so that they can be compared. With fewer than two
+    # rounds that fold would teach nobody, so then each member has its own.
+    styles = len(recipe.styles)
+    in_rounds = recipe.members >= 2 * styles
+    folds = validation_folds(recipe, Y, task, random)
+    jobs = []
+    for k, member_seed in enumerate(random.integers(2**31, size=recipe.members).tolist()):
+        style, fold = recipe.styles[k % styles], folds[(k // styles if in_rounds else k) % FOLDS]
+        arch = recipe.architecture(style, len(gains[style]), Y.shape[1], task)
+        jobs.append(
+            Job(arch, recipe.settings(style, arch), style.initializer, member_seed, gains[style], fold)
+        )
+    results = train_members(jobs, examples, recipe.engine, parameters["n_jobs"], on_progress)
+
+    weights = member_weights(jobs, results, styles, examples) if in_rounds else np.ones(len(jobs))
+    members = (
+        in_target_units(result.member, mean, spread)._replace(weight=member_weight)
+        for result, member_weight in zip(results, weights.tolist(), strict=True)
+    )
+    return encoder, tuple(members), [result.history for result in results]
+
+
+def location_and_spread(Y: Array) -> tuple[Array, Array]:
+    size = np.abs(Y).max(axis=0).clip(np.finfo(float).tiny)  # or a square could overflow
+    return size * (Y / size).mean(axis=0), size * (Y / size).std(axis=0)
+
+
+def learn_encoding(
+    recipe: Recipe, columns: Sequence[Column], inputs: Inputs, Y: Array, random: np.random.Generator
+) -> tuple[Encoder, Array]:
+    """The encoder, and the relevance of each column of its matrix."""
     encoder = fit_encoder(inputs, columns, random)
-    matrix = encoder.encode(inputs, options["dtype"])
-    mean, spread = (Y.mean(axis=0), Y.std(axis=0)) if task == "regression" else (np.zeros(1), np.ones(1))
-    examples = Examples(matrix.T, ((Y - mean) / np.where(spread > 0, spread, 1)).T, weight)
+    if not encoder.width:
+        raise ValueError("There is nothing to learn from: each column is free text, an identifier or empty.")
+    relevance = np.ones(len(encoder.numbers) + len(encoder.categories))
+    if any(style.guided for style in recipe.styles):
+        cuts = survey(encoder, inputs, Y, random)
+        encoder, relevance = (
+            with_bins(encoder, inputs.numbers, cuts, recipe.bins, random),
+            cuts.relevance(len(relevance)),
+        )
+    if len(Y) * encoder.width > MAX_CELLS:
+        raise ValueError(
+            f"The encoded table may have at most {MAX_CELLS:,} cells; this one would have {len(Y):,} rows of "
+            f"{encoder.width:,}. Use fewer rows, columns or bins."
+        )
+    return encoder, relevance[encoder.sources]
 
-    def pick(name: str, default: Any) -> Any:
-        return default if isinstance(options[name], str) and options[name] == "auto" else options[name]
 
-    sizes = (encoder.width, *pick("hidden_layer_sizes", (128, 128, 128)), Y.shape[1])
-    arch = Architecture(
-        sizes, options["activation"], task, pick("dropout", 0.1), options["batch_norm"], options["l2"]
+def input_gains(style: Style, recipe: Recipe, encoder: Encoder, relevance: Array, X: Array) -> Array:
+    """A factor for each input that this style reads. The bins come last, so it can stop short of them."""
+    gains = np.ones(encoder.width)
+    if style.guided:
+        gains = (relevance**0.25).clip(LEAST_GAIN)
+    if style.standardised:
+        deviation = X[: len(encoder.numbers), :: max(X.shape[1] // FOLD_ROWS, 1)].std(axis=1, dtype=float)
+        gains[: len(deviation)] = 1 / deviation.clip(0.2)
+    return gains if style.guided or recipe.bins else gains[: encoder.width - encoder.bins]
+
+
+def validation_folds(recipe: Recipe, Y: Array, task: str, random: np.random.Generator) -> list[Array]:
+    """Shuffle the rows, line them up by class, and deal them out. A class's only row is always trained on."""
+    if not recipe.early_stopping:
+        return [np.arange(0)] * FOLDS
+    classes = (np.zeros(len(Y)) if task == "regression" else Y @ np.arange(1, Y.shape[1] + 1)).astype(int)
+    sizes = np.bincount(classes)
+    order = random.permutation(len(Y))
+    order = order[np.argsort(classes[order], kind="stable")]
+    order = order[sizes[classes[order]] > 1]
+    return [order[k :: max(FOLDS, len(Y) // FOLD_ROWS)] for k in range(FOLDS)]
+
+
+def member_weights(jobs: list[Job], results: list[Trained], styles: int, examples: Examples) -> Array:
+    """Members of one style share its weight. The weights have a mean of 1."""
+    whole = len(jobs) - len(jobs) % styles
+    rows = np.concatenate([job.validation_rows for job in jobs[:whole:styles]])
+    if not len(rows):
+        return np.ones(len(jobs))
+    outputs = np.array(
+        [np.hstack([r.validation_outputs for r in results[s:whole:styles]]) for s in range(styles)]
     )
-    settings = Settings(
-        optimizer=options["optimizer"],
-        learning_rate=pick("learning_rate", 0.02),
-        schedule=options["schedule"],
-        epochs=pick("epochs", 30),
-        batch_size=pick("batch_size", 256),
-        weight_decay=pick("weight_decay", 0.05),
-    )
-    count = pick("members", 4)
-    folds = np.array_split(random.permutation(len(Y)), max(count, 5))
-    stops = pick("early_stopping", count > 1 and len(Y) >= 50)
-    jobs = [Job(arch, settings, seed + 2 * k, folds[k] if stops else folds[k][:0]) for k in range(count)]
-    results = train_members(jobs, examples, options["engine"], options["n_jobs"], on_progress)
+    shares = style_weights(outputs, examples.take(rows), jobs[0].arch.task)
+    style_of = np.arange(len(jobs)) % styles
+    return np.asarray(len(jobs) * (shares / np.bincount(style_of))[style_of])
 
-    members = []
-    for parameters, _ in results:
-        parameters = {name: values.astype(float) for name, values in parameters.items()}
-        parameters[f"W{arch.L}"] *= spread[:, None]
-        parameters[f"b{arch.L}"] = parameters[f"b{arch.L}"] * spread[:, None] + mean[:, None]
-        members.append(Member(arch, parameters))
-    return encoder, tuple(members), [history for _, history in results]
+
+def in_target_units(member: Member, mean: Array, spread: Array) -> Member:
+    """Undo the target's scaling inside the last layer."""
+    W, b, parameters = f"W{member.arch.L}", f"b{member.arch.L}", member.parameters
+    scaled = {W: spread[:, None] * parameters[W], b: spread[:, None] * parameters[b] + mean[:, None]}
+    return member._replace(parameters=parameters | scaled)

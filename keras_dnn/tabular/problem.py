@@ -17,11 +17,10 @@ from keras_dnn.tabular.estimators import (
 )
 from keras_dnn.tabular.labels import classes_of, find_label
 from keras_dnn.tabular.loading import fitted_estimator
-from keras_dnn.tabular.members import ENGINES
 from keras_dnn.tabular.reading import Column, Table
 from keras_dnn.tabular.reading.names import positional
-from scratch_ref import Architecture, Settings
-from scratch_ref.checks import float32_value, one_of, whole_number
+from keras_dnn.tabular.recipe import check_recipe
+from scratch_ref.checks import float32_value
 from scratch_ref.notation import Array
 
 
@@ -83,21 +82,9 @@ class Problem:
 
 def check_parameters(parameters: Mapping[str, Any]) -> None:
     """Refuse, before a table is read, the estimator's parameters that no table could make right."""
-    given = {name: v for name, v in parameters.items() if not (isinstance(v, str) and v == "auto")}
-
-    def among(*names: str) -> dict[str, Any]:
-        return {name: given[name] for name in names if name in given}
-
-    Settings(**among("optimizer", "learning_rate", "schedule", "epochs", "batch_size", "weight_decay"))
-    activation = given.get("activation", "linear")
-    hidden = given.get("hidden_layer_sizes", [1] * (1 if isinstance(activation, str) else len(activation)))
-    Architecture((1, *np.ravel(hidden).tolist(), 1), activation, **among("dropout", "l2"))
-    whole_number("members", given.get("members", 1))
-    whole_number("bins", given.get("bins", 0), least=0)
-    one_of("engine", given.get("engine", "keras"), ENGINES)
-    one_of("dtype", given.get("dtype", "float32"), ("float32", "float64"))
-    checked_threshold(given.get("threshold", 0.5))
-    check_random_state(given.get("random_state"))
-    if isinstance(weights := given.get("class_weight"), Mapping):
+    check_recipe(parameters)
+    checked_threshold(parameters.get("threshold", 0.5))
+    check_random_state(parameters.get("random_state"))
+    if isinstance(weights := parameters.get("class_weight"), Mapping):
         for weight in weights.values():
             float32_value("a class's weight", weight)

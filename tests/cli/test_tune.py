@@ -44,7 +44,7 @@ def test_json_for_a_regression(tune):
 
 
 def test_a_trial_that_diverges_is_shown_as_such(tune):
-    flags = ["--optimizer", "sgd", "--learning-rate", "5", "--weight-decay", "0", "--epochs", "20"]
+    flags = ["--optimizer", "sgd", "--learning-rate", "50", "--weight-decay", "0", "--epochs", "20"]
     run = tune("--target", "sign", "--trials", "5", *flags)
     assert run.status == 0 and "diverged" in run.stdout and "training diverged" in run.stderr
 

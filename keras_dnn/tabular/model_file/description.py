@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,7 +108,7 @@ class Description(NamedTuple):
             and [c.name for c in categories] == [c.name for c in self.columns if c.kind == "categorical"],
             "its encoder does not fit its columns",
         )
-        yield all(a < b for number in numbers for a, b in pairwise(number.edges)), "bin edges must rise"
+        yield all(ramp.low < ramp.high for number in numbers for ramp in number.ramps), "bin edges must rise"
         yield 0 <= self.threshold <= 1, "the threshold must lie between 0 and 1"
 
         weights = [member.weight for member in self.members]
