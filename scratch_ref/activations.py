@@ -40,7 +40,7 @@ def tanh_derivative(Z: Array) -> Array:
 
 
 def relu(Z: Array) -> Array:
-    return np.maximum(Z, 0)
+    return Z.clip(0, np.inf)  # max(Z, 0), in the spelling that NumPy runs fastest
 
 
 def relu_derivative(Z: Array) -> Array:

@@ -31,7 +31,7 @@ class Examples(NamedTuple):
 
     def take(self, columns: Array) -> "Examples":
         """Copy these examples, each into one piece of memory."""
-        X, Y = self.X.T[columns].T, self.Y.T[columns].T
+        X, Y = (values.T.take(columns, axis=0).T for values in (self.X, self.Y))
         return Examples(X, Y, None if self.weight is None else self.weight[columns])
 
     def part(self, start: int, size: int) -> "Examples":
@@ -55,7 +55,11 @@ class Plan:
     """
 
     def __init__(self, arch: Architecture, settings: Settings, examples: Examples, seed: int | None) -> None:
-        self.arch, self.settings, self.examples = arch, settings, examples
+        self.arch, self.settings = arch, settings
+        # With each example in one piece of memory, shuffling is a plain copy.
+        self.examples = Examples(
+            np.asfortranarray(examples.X), np.asfortranarray(examples.Y), examples.weight
+        )
         self.random = np.random.default_rng(seed)
         self.batch_size = min(settings.batch_size, examples.m)
         self.epoch_steps = ceil(examples.m / self.batch_size)

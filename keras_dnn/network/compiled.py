@@ -25,7 +25,7 @@ class Program:
     """
 
     def __init__(self, arch: Architecture, settings: Settings, dtype: str, batches: int, size: int) -> None:
-        self.arch, self.model = arch, build_model(arch, dtype)
+        self.arch, self.shape, self.model = arch, (batches, size), build_model(arch, dtype)
         self.loss = build_loss(arch.task, dtype, reduction=None)
         self.rate: Any = settings.learning_rate
         self.optimizer = build_optimizer(settings, lambda: self.rate)
@@ -49,15 +49,14 @@ class Program:
     def new_state(self) -> State:
         return {name: tf.Variable(tf.zeros(v.shape, v.dtype)) for name, v in self.variables.items()}
 
-    def __call__(self, state: State, *arguments: Any) -> Any:
-        handles = [state[name].handle for name in self.captured]
-        return self.function.inference_fn.call_with_captures(
-            [*map(tf.convert_to_tensor, arguments)], {}, handles
-        )
+    def __call__(self, state: State, *arguments: Any) -> tuple[Any, dict[str, Any]]:
+        inputs = [*map(tf.convert_to_tensor, arguments), *(state[name].handle for name in self.captured)]
+        losses, *weights = self.function.inference_fn.call_flat(*inputs)
+        return losses, dict(zip(self.arch.shapes, weights, strict=True))
 
     def descend(self, steps: Any, X: Any, Y: Any, share: Any, rates: Any, offsets: Any, pool: Any) -> Any:
-        """Return each example's loss. `share` is its weight over the size of its batch."""
-        batches, size = share.shape
+        """Return each example's loss, then the weights. `share` is an row's weight over its batch's size."""
+        batches, size = self.shape
         widths = self.arch.layer_sizes[1:-1] if self.arch.dropout else ()
 
         def step(i: Any, record: Any) -> tuple[Any, Any]:
@@ -72,4 +71,5 @@ class Program:
             return i + 1, record.write(i, losses)
 
         record = tf.TensorArray(X.dtype, size=batches, element_shape=(size,))
-        return tf.while_loop(lambda i, _: i < steps, step, (0, record))[1].stack()
+        _, record = tf.while_loop(lambda i, _: i < steps, step, (0, record))
+        return record.stack(), *(tf.identity(self.variables[name]) for name in self.arch.shapes)

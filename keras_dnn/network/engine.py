@@ -22,8 +22,9 @@ class KerasEngine:
         self.plan, self.dtype = plan, parameters["W1"].dtype
         self.pool = tf.constant(to_rows(plan.mask_pool))
         # Rounded up, folds of slightly different sizes can share a program.
-        self.batches = min(plan.stretch_steps, 8 * ceil(plan.epoch_steps / 8) if plan.epoch_steps > 1 else 1)
-        self.state = self.program(self.batches, plan.batch_size).new_state()
+        batches = min(plan.stretch_steps, 8 * ceil(plan.epoch_steps / 8) if plan.epoch_steps > 1 else 1)
+        self.main = self.program(batches, plan.batch_size)
+        self.state = self.weights = self.main.new_state()
         for name, values in parameters.items():
             assign(self.state[name], values)
 
@@ -41,17 +42,19 @@ class KerasEngine:
             # Padding would enter the batch's statistics, so here the short batch gets its own program.
             head = Stretch(examples.part(0, whole), rates[:-1], offsets[:-1])
             tail = Stretch(examples.part(whole, size), rates[-1:], offsets[-1:])
-            return np.concatenate([self.run(head, self.batches, size), self.run(tail, 1, tail.examples.m)])
-        return self.run(stretch, self.batches, size)
+            return np.concatenate(
+                [self.run(self.main, head), self.run(self.program(1, tail.examples.m), tail)]
+            )
+        return self.run(self.main, stretch)
 
-    def run(self, stretch: Stretch, batches: int, size: int) -> Array:
-        """Pad the stretch to `batches` of `size` with examples that have no share in the cost."""
-        examples, rates, offsets = stretch
+    def run(self, program: Program, stretch: Stretch) -> Array:
+        """Pad the stretch to the program's shape, with examples that have no share in the cost."""
+        (examples, rates, offsets), (batches, size) = stretch, program.shape
         weight = np.ones(examples.m, self.dtype) if examples.weight is None else examples.weight
         share = weight / size
         if short := examples.m % size:
             share[-short:] = weight[-short:] / short
-        losses = self.program(batches, size)(
+        losses, self.weights = program(
             self.state,
             np.int32(len(rates)),
             padded(to_rows(examples.X), batches, size),
@@ -64,7 +67,7 @@ class KerasEngine:
         return weight * np.ravel(losses)[: examples.m]
 
     def parameters(self) -> Parameters:
-        return {name: to_columns(self.state[name]) for name in self.plan.arch.shapes}
+        return {name: to_columns(self.weights[name]) for name in self.plan.arch.shapes}
 
 
 def padded(rows: Array, *shape: int) -> Array:

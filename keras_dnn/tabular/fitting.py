@@ -80,7 +80,7 @@ def learn_encoding(
     if not encoder.width:
         raise ValueError("There is nothing to learn from: each column is free text, an identifier or empty.")
     relevance = np.ones(len(encoder.numbers) + len(encoder.categories))
-    if any(style.guided for style in recipe.styles):
+    if recipe.bins != 0:
         cuts = survey(encoder, inputs, Y, random)
         encoder, relevance = (
             with_bins(encoder, inputs.numbers, cuts, recipe.bins, random),
