@@ -29,15 +29,8 @@ def overview() -> None:
     """One dense network, built by hand in NumPy and with Keras, and proven equal."""
 
 
-app.command()(check)
-app.command()(parity)
-app.command()(inspect)
-app.command()(train)
-app.command()(evaluate)
-app.command()(predict)
-app.command()(tune)
-app.command()(explain)
-app.command()(lesson)
+for command in (inspect, train, evaluate, predict, tune, parity, check, explain, lesson):
+    app.command()(command)
 
 
 def main() -> None:

@@ -31,7 +31,7 @@ def evaluate(
     sheet: reading.Sheet = None,
 ) -> None:
     """Score a saved model on a table that has the answers."""
-    from keras_dnn.tabular import evaluation
+    from keras_dnn.tabular.scoring import evaluation
 
     if report is not None:
         check_output(report, model, file)

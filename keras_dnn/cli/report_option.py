@@ -7,8 +7,8 @@ import typer
 from keras_dnn.cli.console import notice
 
 if TYPE_CHECKING:
-    from keras_dnn.tabular.evaluation import Scored
     from keras_dnn.tabular.result import Training
+    from keras_dnn.tabular.scoring.evaluation import Scored
 
 Report = Annotated[
     str | None, typer.Option("--report", metavar="FILE", help="Also write the results as one HTML page.")

@@ -58,7 +58,7 @@ def train(
 ) -> None:
     """Train a model on a table, score it on rows that it did not fit, and save it."""
     from keras_dnn.tabular import training
-    from keras_dnn.tabular.cluster import cluster
+    from keras_dnn.tabular.ensemble.cluster import cluster
     from keras_dnn.tabular.model_file import check_model_path
     from keras_dnn.tabular.reading import read_table
 

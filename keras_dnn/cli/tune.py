@@ -13,8 +13,8 @@ from keras_dnn.cli.scores import print_positive
 from keras_dnn.report.scores import score_name, score_text
 
 if TYPE_CHECKING:
-    from keras_dnn.tabular.trials import Trial
-    from keras_dnn.tabular.tuning import Tuning
+    from keras_dnn.tabular.tuning.api import Tuning
+    from keras_dnn.tabular.tuning.trials import Trial
 
 Trials = Annotated[
     int | None, typer.Option("--trials", metavar="N", help="Networks to try; 13 unless --time is given.")
@@ -65,10 +65,10 @@ def tune(
     random_state: model.Seed = 0,
 ) -> None:
     """Compare depths, widths and activations by cross-validation, and save the best. Set flags stay fixed."""
-    from keras_dnn.tabular import tuning
-    from keras_dnn.tabular.cluster import cluster
+    from keras_dnn.tabular.ensemble.cluster import cluster
     from keras_dnn.tabular.model_file import check_model_path
     from keras_dnn.tabular.reading import read_table
+    from keras_dnn.tabular.tuning import api as tuning
 
     check_model_path(out, file)
     tuning.check_budget(trials, seconds)

@@ -14,8 +14,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from keras_dnn.files import AnyPath
-from keras_dnn.tabular.fitting import fit_members
-from keras_dnn.tabular.inputs import to_inputs, unnamed_columns
+from keras_dnn.tabular.encoding.inputs import to_inputs, unnamed_columns
+from keras_dnn.tabular.ensemble.fitting import fit_members
 from keras_dnn.tabular.labels import target_column
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.reading import MAX_CLASSES, Column, describe_frame

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from keras_dnn.tabular.encoder import Encoder
-from keras_dnn.tabular.inputs import to_inputs
+from keras_dnn.tabular.encoding.encoder import Encoder
+from keras_dnn.tabular.encoding.inputs import to_inputs
 from keras_dnn.tabular.reading import Column
 from scratch_ref import Architecture, forward
 from scratch_ref.notation import Array, Parameters

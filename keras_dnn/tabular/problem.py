@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
+from keras_dnn.tabular.ensemble.recipe import check_recipe
 from keras_dnn.tabular.estimators import (
     DNNClassifier,
     DNNEstimator,
@@ -19,7 +20,6 @@ from keras_dnn.tabular.labels import classes_of, find_label
 from keras_dnn.tabular.loading import fitted_estimator
 from keras_dnn.tabular.reading import Column, Table
 from keras_dnn.tabular.reading.names import positional
-from keras_dnn.tabular.recipe import check_recipe
 from scratch_ref.checks import float32_value
 from scratch_ref.notation import Array
 

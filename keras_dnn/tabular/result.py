@@ -7,9 +7,9 @@ from typing import cast
 import numpy as np
 
 from keras_dnn.tabular.estimators import DNNEstimator
-from keras_dnn.tabular.evaluation import Scored
-from keras_dnn.tabular.metrics import Metrics, measure
 from keras_dnn.tabular.reading import Column, Table
+from keras_dnn.tabular.scoring.evaluation import Scored
+from keras_dnn.tabular.scoring.metrics import Metrics, measure
 from scratch_ref.notation import Array
 
 

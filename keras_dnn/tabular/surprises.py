@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keras_dnn.tabular.inputs import number_names
+from keras_dnn.tabular.encoding.inputs import number_names
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.reading import Table
 from keras_dnn.tabular.reading.levels import name_in

@@ -10,17 +10,17 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from keras_dnn.tabular.baseline import fit_baseline
 from keras_dnn.tabular.estimators import DNNClassifier, DNNEstimator, DNNRegressor, OnProgress
-from keras_dnn.tabular.evaluation import Scored
-from keras_dnn.tabular.leaks import copies_of_target
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.problem import Problem, check_parameters
 from keras_dnn.tabular.reading import Table, read_table
 from keras_dnn.tabular.reading.names import listing
 from keras_dnn.tabular.reading.sources import Source
 from keras_dnn.tabular.result import Training
-from keras_dnn.tabular.splitting import Split, split
+from keras_dnn.tabular.scoring.baseline import fit_baseline
+from keras_dnn.tabular.scoring.evaluation import Scored
+from keras_dnn.tabular.scoring.leaks import copies_of_target
+from keras_dnn.tabular.scoring.splitting import Split, split
 from scratch_ref.notation import Array
 
 
@@ -41,7 +41,7 @@ def train(
     parameters = (DNNClassifier(random_state=0) if estimator is None else clone(estimator)).get_params()
     parameters |= {name: options.pop(name) for name in parameters if name in options}
     check_parameters(parameters)
-    problem = Problem.of(_table(data, estimator, options), positive)
+    problem = Problem.of(table_of(data, estimator, options), positive)
     parameters = problem.checked(parameters)
 
     frame, truth = problem.table.frame, problem.truth
@@ -58,11 +58,11 @@ def train(
             folds.append(Scored.of(model, frame.iloc[rows], truth[rows]))
             baseline_folds.append(Scored.of(baseline, folds[-1].frame, truth[rows]))
         fitted = problem.fit(parameters, frame, truth, next(stages))
-    notices = [*problem.table.notices, *_notices(problem, plan)]
+    notices = [*problem.table.notices, *notices_of(problem, plan)]
     return Training(fitted, problem.table, folds, baseline_folds, notices)
 
 
-def _table(data: Table | Source, estimator: DNNEstimator | None, reading: dict[str, Any]) -> Table:
+def table_of(data: Table | Source, estimator: DNNEstimator | None, reading: dict[str, Any]) -> Table:
     """An estimator settles the task."""
     task = "regression" if isinstance(estimator, DNNRegressor) else "classification"
     if isinstance(data, str | os.PathLike):
@@ -102,7 +102,7 @@ def _stages(sizes: list[int], report: OnProgress) -> Iterator[OnProgress]:
     return map(stage, sizes, accumulate(sizes))
 
 
-def _notices(problem: Problem, plan: Split) -> Iterator[str]:
+def notices_of(problem: Problem, plan: Split) -> Iterator[str]:
     table = problem.table
     if lone := [repr(problem.target.labels[k]) for k in plan.lone_classes]:
         yield f"A class with only one row is trained on, but cannot be scored: {listing(lone)}."

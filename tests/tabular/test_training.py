@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import keras_dnn
-from keras_dnn.tabular.splitting import split
+from keras_dnn.tabular.scoring.splitting import split
 
 SMALL = {"hidden_layer_sizes": (8,), "epochs": 5, "members": 1, "engine": "numpy"}
 MEMORISER = {

@@ -8,10 +8,10 @@ import pytest
 from sklearn.metrics import log_loss
 
 import keras_dnn
-from keras_dnn.tabular import trials
-from keras_dnn.tabular.candidates import candidates
 from keras_dnn.tabular.problem import Problem
-from keras_dnn.tabular.search import draw_folds
+from keras_dnn.tabular.tuning import trials
+from keras_dnn.tabular.tuning.candidates import candidates
+from keras_dnn.tabular.tuning.search import draw_folds
 
 QUICK = {"engine": "numpy", "epochs": 3, "members": 1}
 

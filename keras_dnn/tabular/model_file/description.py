@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_dnn.tabular.encoder import Encoder
-from keras_dnn.tabular.inputs import number_names
+from keras_dnn.tabular.encoding.encoder import Encoder
+from keras_dnn.tabular.encoding.inputs import number_names
 from keras_dnn.tabular.model import Member, TableModel
 from keras_dnn.tabular.reading import Column
 from scratch_ref import Architecture

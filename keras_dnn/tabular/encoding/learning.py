@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_dnn.tabular.encoder import Category, Encoder, Number
-from keras_dnn.tabular.inputs import Inputs, number_names
+from keras_dnn.tabular.encoding.encoder import Category, Encoder, Number
+from keras_dnn.tabular.encoding.inputs import Inputs, number_names
 from keras_dnn.tabular.reading import Column, Levels
 from scratch_ref.notation import Array
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from keras_dnn.tabular.inputs import Inputs
+from keras_dnn.tabular.encoding.inputs import Inputs
 from scratch_ref.notation import Array
 
 CLIP = 3.0  # a scaled number approaches ±CLIP smoothly, so that no outlier can swamp a unit

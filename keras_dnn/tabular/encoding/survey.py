@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from keras_dnn.tabular.encoder import Encoder
-from keras_dnn.tabular.inputs import Inputs
+from keras_dnn.tabular.encoding.encoder import Encoder
+from keras_dnn.tabular.encoding.inputs import Inputs
 from scratch_ref.notation import Array
 
 TREES, LEAVES, RATE = 40, 12, 0.25

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from keras_dnn.tabular.encoder import Encoder, Number, Ramp, squash
-from keras_dnn.tabular.survey import Survey
+from keras_dnn.tabular.encoding.encoder import Encoder, Number, Ramp, squash
+from keras_dnn.tabular.encoding.survey import Survey
 from scratch_ref.notation import Array
 
 BINS_IN_ALL, BINS_EACH = 128, 24  # the most that "auto" gives

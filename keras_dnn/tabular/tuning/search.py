@@ -10,11 +10,11 @@ import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from keras_dnn.tabular.candidates import Candidate
 from keras_dnn.tabular.estimators import DNNClassifier, DNNRegressor
 from keras_dnn.tabular.problem import Problem
-from keras_dnn.tabular.splitting import Split, split
-from keras_dnn.tabular.trials import Deadline, Trial, run_trial
+from keras_dnn.tabular.scoring.splitting import Split, split
+from keras_dnn.tabular.tuning.candidates import Candidate
+from keras_dnn.tabular.tuning.trials import Deadline, Trial, run_trial
 from scratch_ref.notation import Array
 
 FEWEST_FOLDS = 3  # to give a spread

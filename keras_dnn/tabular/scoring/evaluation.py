@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.tabular.labels import target_column
-from keras_dnn.tabular.metrics import UNSEEN, Metrics, measure
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.prediction import as_model, outputs_of, predicted_batches
 from keras_dnn.tabular.reading import Column
 from keras_dnn.tabular.reading.levels import name_in
 from keras_dnn.tabular.reading.names import fold, listing
 from keras_dnn.tabular.reading.sources import Source
+from keras_dnn.tabular.scoring.metrics import UNSEEN, Metrics, measure
 from keras_dnn.tabular.surprises import rows
 from scratch_ref.notation import Array
 

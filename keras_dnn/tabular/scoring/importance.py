@@ -6,10 +6,10 @@ import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from keras_dnn.tabular.evaluation import Scored
-from keras_dnn.tabular.inputs import number_names
-from keras_dnn.tabular.metrics import UNSEEN
+from keras_dnn.tabular.encoding.inputs import number_names
 from keras_dnn.tabular.model import CHUNK_ROWS, Member, TableModel
+from keras_dnn.tabular.scoring.evaluation import Scored
+from keras_dnn.tabular.scoring.metrics import UNSEEN
 from scratch_ref.notation import Array
 
 WORK = 10**11  # multiplications to spend: a few seconds

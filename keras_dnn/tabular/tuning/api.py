@@ -8,14 +8,14 @@ from typing import Any
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import check_random_state
 
-from keras_dnn.tabular.candidates import Candidate, candidates
 from keras_dnn.tabular.estimators import DNNClassifier, DNNEstimator, OnProgress
 from keras_dnn.tabular.problem import Problem, check_parameters
 from keras_dnn.tabular.reading import Table
 from keras_dnn.tabular.reading.sources import Source
-from keras_dnn.tabular.search import Search, draw_folds
-from keras_dnn.tabular.training import _notices, _table
-from keras_dnn.tabular.trials import Trial
+from keras_dnn.tabular.training import notices_of, table_of
+from keras_dnn.tabular.tuning.candidates import Candidate, candidates
+from keras_dnn.tabular.tuning.search import Search, draw_folds
+from keras_dnn.tabular.tuning.trials import Trial
 from scratch_ref.checks import whole_number
 from scratch_ref.training import DivergedError
 
@@ -60,7 +60,7 @@ def tune(
     defaults = DNNClassifier(random_state=0).get_params()
     fixed = {name: options.pop(name) for name in defaults if name in options}
     check_parameters(fixed)
-    problem = Problem.of(_table(data, None, options), positive)
+    problem = Problem.of(table_of(data, None, options), positive)
     parameters = problem.checked(defaults | fixed)
 
     random = check_random_state(parameters["random_state"])
@@ -82,7 +82,7 @@ def tune(
         problem.truth,
         lambda share: report(SEARCH_SHARE + (1 - SEARCH_SHARE) * share),
     )
-    notices = [*problem.table.notices, *_notices(problem, plan)]
+    notices = [*problem.table.notices, *notices_of(problem, plan)]
     if len(done) < len(queue):
         notices.append(f"The time ran out after {len(done)} of {len(queue)} trials.")
     return Tuning(estimator, done, search.metric, problem.table, notices)

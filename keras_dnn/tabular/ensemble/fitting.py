@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from keras_dnn.tabular.bins import with_bins
-from keras_dnn.tabular.encoder import Encoder
-from keras_dnn.tabular.encoder_fitting import fit_encoder
-from keras_dnn.tabular.inputs import Inputs
-from keras_dnn.tabular.members import Job, Trained, train_members
+from keras_dnn.tabular.encoding.bins import with_bins
+from keras_dnn.tabular.encoding.encoder import Encoder
+from keras_dnn.tabular.encoding.inputs import Inputs
+from keras_dnn.tabular.encoding.learning import fit_encoder
+from keras_dnn.tabular.encoding.survey import survey
+from keras_dnn.tabular.ensemble.members import Job, Trained, train_members
+from keras_dnn.tabular.ensemble.recipe import Recipe, Style
+from keras_dnn.tabular.ensemble.weighting import style_weights
 from keras_dnn.tabular.model import Member
 from keras_dnn.tabular.reading import Column
-from keras_dnn.tabular.recipe import Recipe, Style
-from keras_dnn.tabular.survey import survey
-from keras_dnn.tabular.weighting import style_weights
 from scratch_ref import Examples, History
 from scratch_ref.notation import Array
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import cross_validate
 
-from keras_dnn.tabular.candidates import Candidate
 from keras_dnn.tabular.estimators import DNNEstimator
-from keras_dnn.tabular.metrics import measure
+from keras_dnn.tabular.scoring.metrics import measure
+from keras_dnn.tabular.tuning.candidates import Candidate
 from scratch_ref.notation import Array
 from scratch_ref.training import DivergedError
 

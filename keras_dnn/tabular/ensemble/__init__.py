@@ -1,0 +1,1 @@
+"""Encoded matrix → trained members. Start reading at `fitting.py`."""

@@ -1,0 +1,1 @@
+"""Depth is a hyperparameter: compare networks by cross-validation."""

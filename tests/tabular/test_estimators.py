@@ -1,0 +1,150 @@
+import pickle
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from keras_dnn import DNNClassifier, DNNRegressor
+
+SMALL = {"hidden_layer_sizes": (8,), "members": 2, "epochs": 15, "engine": "numpy", "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def diabetes():
+    frame = pd.read_csv(Path(__file__).parents[2] / "data" / "diabetes.csv")
+    return frame.drop(columns="Outcome"), frame["Outcome"]
+
+
+def noise(rows=300, columns=3):
+    return np.random.default_rng(0).normal(size=(rows, columns))
+
+
+@pytest.mark.parametrize("kind", [DNNClassifier, DNNRegressor])
+@pytest.mark.parametrize("engine", ["numpy", "keras"])
+def test_scikit_learns_own_checks(kind, engine):
+    estimator = kind((8,), members=1, bins=0, epochs=25, batch_size=32, dropout=0, engine=engine)
+    repeats = {"check_sample_weight_equivalence_on_dense_data": "repeating rows changes the batches"}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        results = check_estimator(estimator, expected_failed_checks=repeats, on_fail=None)
+    assert len(results) > 50
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+def test_both_engines_predict_the_same_on_the_diabetes_table(diabetes):
+    X, y = diabetes
+    ours, theirs = (
+        DNNClassifier(members=6, epochs=3, dtype="float64", engine=engine, random_state=0).fit(X, y)
+        for engine in ("numpy", "keras")
+    )
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), rtol=0, atol=1e-10)
+
+
+def test_the_default_model_ranks_unseen_patients_well(diabetes):
+    X, X_test, y, y_test = train_test_split(*diabetes, test_size=0.5, stratify=diabetes[1], random_state=0)
+    model = DNNClassifier(engine="numpy", random_state=0).fit(X, y)
+    assert roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]) > 0.93
+
+
+@pytest.mark.parametrize("engine", ["numpy", "keras"])
+def test_one_seed_gives_one_model_whatever_the_number_of_jobs(engine):
+    X = noise()
+    model = DNNRegressor(**SMALL | {"members": 6, "activation": "tanh", "dropout": 0.1, "engine": engine})
+    one, two = (clone(model).set_params(n_jobs=n).fit(X, X[:, 0]).predict(X) for n in (1, 2))
+    np.testing.assert_array_equal(one, two)
+    assert not np.array_equal(one, model.set_params(random_state=1).fit(X, X[:, 0]).predict(X))
+
+
+def test_text_dates_and_gaps_in_a_frame_are_learnt_from():
+    random = np.random.default_rng(0)
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 900, 800), "D")
+    frame = pd.DataFrame(
+        {"day": days, "shop": random.choice(["a", "b", None], 800), "size": random.random(800)}
+    )
+    frame.loc[::4, "size"] = np.nan
+    y = 1.0 * (days.day_of_week >= 5) + (frame["shop"] == "a") + frame["size"].isna()
+    model = DNNRegressor(**SMALL | {"epochs": 40}).fit(frame[:600], y[:600])
+    assert model.score(frame[600:], y[600:]) > 0.9
+
+
+def test_it_works_in_a_pipeline_in_a_parallel_search_and_survives_pickling():
+    X = noise()
+    y = X[:, 0] * X[:, 1] > 0
+    pipeline = make_pipeline(StandardScaler(), DNNClassifier(**SMALL | {"epochs": 40, "bins": 0}))
+    search = GridSearchCV(pipeline, {"dnnclassifier__hidden_layer_sizes": [(), (16,)]}, cv=2, n_jobs=2).fit(
+        X, y
+    )
+    assert search.best_params_ == {"dnnclassifier__hidden_layer_sizes": (16,)}
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X)
+    )
+
+
+def test_weights_move_the_probability_to_the_weighted_share():
+    X, y = np.ones((400, 1)), np.array(["0", "1"] * 200)
+    settings = SMALL | {"epochs": 60}
+    by_class = DNNClassifier(**settings, class_weight={"1": 3}).fit(X, y)
+    by_row = DNNClassifier(**settings).fit(X, y, sample_weight=np.where(y == "1", 3000, 1000))
+    assert by_class.predict_proba(X[:1])[0, 1] == pytest.approx(0.75, abs=0.03)
+    np.testing.assert_allclose(by_class.predict_proba(X), by_row.predict_proba(X))
+
+
+def test_rows_without_weight_have_no_say():
+    X = noise()
+    weighted = DNNRegressor(**SMALL).fit(X, X[:, 0], sample_weight=np.arange(300) < 200)
+    np.testing.assert_allclose(weighted.predict(X), DNNRegressor(**SMALL).fit(X[:200], X[:200, 0]).predict(X))
+
+
+def test_a_value_that_is_set_applies_to_every_member():
+    X = noise()
+    settings = {"members": 4, "activation": "elu", "dropout": 0.25, "bins": 5, "early_stopping": False}
+    model = DNNRegressor(**SMALL | settings).fit(X, X[:, 0])
+    for member, history in zip(model.model_.members, model.histories_, strict=True):
+        assert (member.arch.layer_sizes, member.arch.activations) == ((3 + 3 * 5, 8, 1), ("elu",))
+        assert member.arch.dropout == 0.25 and member.parameters["W1"].all()
+        assert (len(history.loss), history.validation_loss) == (15, [])
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_the_units_of_the_table_do_not_matter(scale):
+    X = noise()
+    plain = DNNRegressor(**SMALL, dtype="float64").fit(X, X[:, 0])
+    scaled = DNNRegressor(**SMALL, dtype="float64").fit(scale * (X + 5), scale * (X[:, 0] + 5))
+    np.testing.assert_allclose(scaled.predict(scale * (X + 5)) / scale - 5, plain.predict(X), atol=1e-6)
+
+
+def test_a_constant_column_has_no_effect_when_it_changes():
+    X = noise()
+    X[:, 2] = 7
+    model = DNNRegressor(**SMALL).fit(X, X[:, 0])
+    np.testing.assert_array_equal(model.predict(X), model.predict(X + np.array([0, 0, 1e6])))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"members": 0}, "members must be a whole number"),
+        ({"members": 10**6}, "members must be at most"),
+        ({"bins": -1}, "bins must be a whole number"),
+        ({"engine": "torch"}, "engine must be one of keras, numpy"),
+        ({"hidden_layer_sizes": (10**5, 10**5)}, "at most 100,000,000 parameters"),
+        ({"class_weight": {"maybe": 2}}, "class_weight must name classes"),
+        ({"optimizer": "sgd", "learning_rate": 1e9}, "diverged"),
+    ],
+)
+def test_impossible_parameters_are_refused(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        DNNClassifier(**SMALL | parameters).fit(noise(), noise()[:, 0] > 0)
+
+
+def test_a_missing_target_is_refused():
+    with pytest.raises(ValueError, match="missing"):
+        DNNClassifier(**SMALL).fit(noise(3), ["a", None, "b"])

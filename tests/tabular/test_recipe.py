@@ -1,0 +1,64 @@
+"""What the untuned model adds to a plain network: gains, bins, folds and weights."""
+
+import numpy as np
+import pytest
+
+from keras_dnn import DNNClassifier, DNNRegressor
+from keras_dnn.tabular.encoding.inputs import Inputs, unnamed_columns
+from keras_dnn.tabular.ensemble import fitting
+from keras_dnn.tabular.ensemble.recipe import Recipe
+from keras_dnn.tabular.ensemble.weighting import style_weights
+from scratch_ref import Examples
+
+
+@pytest.fixture(scope="module")
+def step():
+    """Of twenty columns only the first matters, and only whether it is above 0.37."""
+    random = np.random.default_rng(0)
+    X = random.random((2000, 20))
+    Y = (X[:, :1] > 0.37) + random.normal(scale=0.3, size=(2000, 1))
+    return fitting.learn_encoding(Recipe({}, 2000), unnamed_columns(20), Inputs(X, []), Y, random)
+
+
+def test_useless_columns_get_next_to_no_relevance(step):
+    _, relevance = step
+    assert relevance[0] == 1 and relevance[1:20].max() < 0.02
+
+
+def test_a_threshold_gets_a_steep_ramp(step):
+    encoder, _ = step
+    assert any(0.365 < ramp.low < ramp.high < 0.375 for ramp in encoder.numbers[0].ramps)
+
+
+def test_a_wide_table_gets_no_more_bins_than_a_narrow_one():
+    X = np.random.default_rng(0).normal(size=(100, 600))
+    model = DNNRegressor((), members=1, epochs=1, engine="numpy", random_state=0).fit(X, X[:, :9].sum(axis=1))
+    assert 600 < model.encode(X).shape[1] < 600 + 200
+
+
+@pytest.mark.parametrize("members", [2, 3, 5, 6, "auto"])
+def test_every_row_teaches_some_member_and_a_lone_class_teaches_all(members, monkeypatch):
+    held_out, train_members = [], fitting.train_members
+
+    def watch(jobs, *arguments):
+        held_out.extend(set(job.validation_rows) for job in jobs)
+        return train_members(jobs, *arguments)
+
+    monkeypatch.setattr(fitting, "train_members", watch)
+    y = np.repeat([0, 1, 2], [1, 50, 50])
+    DNNClassifier((2,), members=members, epochs=1, engine="numpy").fit(np.arange(101.0)[:, None], y)
+    assert not set.intersection(*held_out) and 0 not in set.union(*held_out)
+    assert all(np.bincount(y[list(rows)]).tolist() == [0, 10, 10] for rows in held_out)
+
+
+def test_styles_are_weighted_by_the_inverse_of_their_independent_errors():
+    errors = np.random.default_rng(0).normal(size=(2, 1, 20_000)) * np.array([1, 2])[:, None, None]
+    truth = Examples(np.zeros((1, 20_000)), np.zeros((1, 20_000)))
+    assert style_weights(errors, truth, "regression") == pytest.approx([0.8, 0.2], abs=0.01)
+
+
+@pytest.mark.parametrize(("task", "Y"), [("binary", [[1, 0]]), ("multiclass", [[1, 0], [0, 1]])])
+def test_the_style_that_is_right_gets_the_weight(task, Y):
+    Y = np.tile(Y, 500)
+    outputs = np.array([0.9 - 0.8 * Y, 0.1 + 0.8 * Y])
+    assert style_weights(outputs, Examples(Y, Y), task)[1] > 0.95
