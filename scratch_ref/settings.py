@@ -25,6 +25,7 @@ class Settings:
     weight_decay: float | None = None  # as in Keras: 0.004 for AdamW, and none for the others
     patience: int | None = None  # stop after this many epochs without a better validation loss
     averaging: float = 0.0  # validate and keep a moving average of the epochs' parameters, with this memory
+    calibrate: bool = False  # soften a classifier's logits as far as suits the validation examples
 
     def __post_init__(self) -> None:
         default_decay = 0.004 if self.optimizer == "adamw" else 0.0

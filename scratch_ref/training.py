@@ -11,8 +11,8 @@ from scratch_ref.batches import Examples, Plan, Stretch
 from scratch_ref.engine import NumpyEngine
 from scratch_ref.inputs import checked_examples, checked_parameters
 from scratch_ref.notation import Array, Parameters
-from scratch_ref.propagation import forward, losses
 from scratch_ref.settings import Settings
+from scratch_ref.validation import blend, validate
 
 BLOW_UP = 1000  # training has diverged once the loss is this many times what it was at the start
 
@@ -78,9 +78,10 @@ def train(
 
         if validation:
             average = blend(average, network.parameters(), settings.averaging if epoch > 1 else 0)
-            history.validation_loss.append(mean_loss(arch, average, validation))
-            if epoch == 1 or history.validation_loss[-1] < history.validation_loss[history.kept_epoch - 1]:
-                parameters, history.kept_epoch = average, epoch
+            loss, candidate = validate(arch, average, validation, settings.calibrate)
+            history.validation_loss.append(loss)
+            if epoch == 1 or loss < history.validation_loss[history.kept_epoch - 1]:
+                parameters, history.kept_epoch = candidate, epoch
             elif epoch - history.kept_epoch == settings.patience:
                 break
 
@@ -89,16 +90,6 @@ def train(
     if not all(np.isfinite(values).all() for values in parameters.values()):
         raise diverged(history.kept_epoch, settings)
     return parameters, history
-
-
-def blend(average: Parameters, latest: Parameters, memory: float) -> Parameters:
-    """A moving average over epochs. Steps jitter about a minimum, and their average lies closer to it."""
-    return {name: memory * average[name] + (1 - memory) * latest[name] for name in latest}
-
-
-def mean_loss(arch: Architecture, parameters: Parameters, examples: Examples) -> float:
-    ZL = forward(arch, parameters, examples.X)[f"Z{arch.L}"]
-    return float(losses(arch, ZL, examples.Y, examples.weight).mean())
 
 
 def batch_means(values: Array, batch_size: int) -> Array:

@@ -1,7 +1,6 @@
 """Mini-batch gradient descent in Keras: cuts each stretch to the shape of a compiled program."""
 
 import threading
-from dataclasses import replace
 from functools import lru_cache
 from math import ceil, prod
 
@@ -12,6 +11,9 @@ from keras_dnn.network.compiled import Program
 from keras_dnn.network.weights import assign, to_columns, to_rows
 from scratch_ref.batches import Plan, Stretch
 from scratch_ref.notation import Array, Parameters
+from scratch_ref.settings import Settings
+
+UPDATE_RULE = ("optimizer", "momentum", "rho", "beta_2", "weight_decay")
 
 compiled = lru_cache(maxsize=16)(Program)
 compiling = threading.Lock()  # so that two members of one shape do not both build it
@@ -29,8 +31,8 @@ class KerasEngine:
             assign(self.state[name], values)
 
     def program(self, batches: int, size: int) -> Program:
-        """The rates are arguments of a program, so settings that differ only in those share one."""
-        fixed = replace(self.plan.settings, learning_rate=1, schedule="constant", epochs=1, patience=None)
+        """Only the update rule is compiled in, so runs that differ in other settings share a program."""
+        fixed = Settings(**{name: getattr(self.plan.settings, name) for name in UPDATE_RULE})
         with compiling:
             return compiled(self.plan.arch, fixed, self.dtype.name, batches, size)
 

@@ -66,7 +66,7 @@ class Recipe:
         optimizer = self.given.get("optimizer", "adamw")
         usual_epochs = round(np.clip(80 * sqrt(6000 / self.rows), 8, 120 if self.early_stopping else 40))
         epochs = whole_number("epochs", self.given.get("epochs", usual_epochs))
-        usual_batch = 64 * 2 ** int(np.searchsorted([1000, 2500, 40_000, 300_000], self.rows))
+        usual_batch = 16 * 2 ** int(np.searchsorted([150, 400, 1000, 2500, 40_000, 300_000], self.rows))
         return Settings(
             optimizer=optimizer,
             learning_rate=self.given.get("learning_rate", usual_rate(style, arch, optimizer)),
@@ -77,6 +77,7 @@ class Recipe:
             weight_decay=self.given.get("weight_decay", 0.05 if optimizer == "adamw" else 0.0),
             patience=max(epochs // 4, 10),
             averaging=0.7 if epochs >= 40 else 0.5 if epochs >= 20 else 0.0,
+            calibrate=True,
         )
 
 
