@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from keras_dnn.cli import network_options as network
 from keras_dnn.cli import reading_options as reading
 from keras_dnn.cli.console import DIFFERENT, notice, print_table, say
-from keras_dnn.cli.parity import _option, given, refuse
+from keras_dnn.cli.options import given, refuse
 from keras_dnn.files import check_output
 
 if TYPE_CHECKING:
@@ -31,15 +32,10 @@ def explain(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write an interactive page instead.")
     ] = None,
-    layers: Annotated[
-        str | None, _option("--layers", "N0,…,NL", f"The widths, from input to output. Default: {LAYERS}.")
-    ] = None,
-    activation: Annotated[
-        str | None,
-        _option("--activation", "NAME,…", "One for all hidden layers, or one each. Default: relu."),
-    ] = None,
-    task: Annotated[str | None, _option("--task", "TASK", "binary, multiclass or regression.")] = None,
-    seed: Annotated[int, _option("--seed", "N", "For the weights, and for a random example.")] = 0,
+    layers: Annotated[str | None, network.layers(LAYERS)] = None,
+    activation: network.Activation = None,
+    task: network.Task = None,
+    seed: network.Seed = 0,
     decimal: reading.Decimal = None,
     date_order: reading.DateOrder = None,
     separator: reading.Separator = None,
@@ -50,13 +46,13 @@ def explain(
     from keras_dnn.parity.networks import architecture
     from keras_dnn.teaching import explanation
 
-    network = given(activation=activation, task=task)
+    design = given(activation=activation, task=task)
     table = given(decimal=decimal, date_order=date_order, separator=separator, header=header, sheet=sheet)
     if model:
-        refuse(given(layers=layers) | network, "does not apply to a MODEL, which has its own architecture")
+        refuse(given(layers=layers) | design, "does not apply to a MODEL, which has its own architecture")
     if html:
         check_output(html, model, file)
-    subject = model or architecture(LAYERS if layers is None else layers, **network)
+    subject = model or architecture(LAYERS if layers is None else layers, **design)
     result = explanation.explain(subject, file, row=row, member=member, target=target, seed=seed, **table)
     print_network(result)
     if html:

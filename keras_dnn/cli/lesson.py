@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from keras_dnn.cli.console import JsonFlag, notice, print_json, print_table, say, stdout
+from keras_dnn.cli.options import given
 from keras_dnn.files import check_output
 
 
@@ -28,7 +29,7 @@ def lesson(
     """Run a short experiment, and explain what it measured."""
     from keras_dnn.teaching import lessons
 
-    options = {key: value for key, value in {"data": data, "epochs": epochs}.items() if value is not None}
+    options = given(data=data, epochs=epochs)
     if name is None:
         if plot or options:
             raise ValueError(f"Name the lesson to run: {', '.join(lessons.LESSONS)}.")
@@ -66,7 +67,11 @@ def paragraph(text: str) -> str:
     return fill(text, min(stdout.width, 100), break_on_hyphens=False)
 
 
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
 def print_measurements(title: str, rows: dict[str, dict[str, float]]) -> None:
     headers = [header.replace("_", " ") for header in (title, *next(iter(rows.values())))]
     say()
-    print_table(headers, [[name, *(f"{value:.4g}" for value in row.values())] for name, row in rows.items()])
+    print_table(headers, [[name, *map(number, row.values())] for name, row in rows.items()])

@@ -6,12 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from keras_dnn.cli.options import panel
 
-def _option(flag: str, metavar: str | None, description: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=description, rich_help_panel=PANEL, show_default=False)
-
-
-PANEL = "The model (what is left unset follows the table)"
+_option = panel("The model (what is left unset follows the table)")
 
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A .keras file that train wrote.")]
 ModelOut = Annotated[str, typer.Option("--out", metavar="FILE", help="Where to save the model.")]

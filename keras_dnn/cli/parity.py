@@ -1,42 +1,34 @@
 """`keras-dnn parity`: NumPy against Keras, tensor by tensor."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Sequence
+from itertools import groupby
+from math import inf
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from keras_dnn.cli import network_options as network
 from keras_dnn.cli import reading_options as reading
 from keras_dnn.cli.console import DIFFERENT, JsonFlag, print_json, print_table, say
+from keras_dnn.cli.options import given, refuse
 
 if TYPE_CHECKING:
-    from keras_dnn.parity.comparison import Comparison
+    from keras_dnn.parity.comparison import Comparison, Row
 
 LAYERS = "3,5,5,3,1"
-
-
-def _option(flag: str, metavar: str | None, description: str) -> Any:
-    panel = "The network, when no MODEL is given"
-    return typer.Option(flag, metavar=metavar, help=description, rich_help_panel=panel, show_default=False)
 
 
 def parity(
     model: Annotated[
         str | None, typer.Argument(metavar="MODEL", help="A .keras file: ours, or anyone's dense chain.")
     ] = None,
-    layers: Annotated[
-        str | None, _option("--layers", "N0,…,NL", f"The widths, from input to output. Default: {LAYERS}.")
-    ] = None,
-    activation: Annotated[
-        str | None,
-        _option("--activation", "NAME,…", "One for all hidden layers, or one each. Default: relu."),
-    ] = None,
-    task: Annotated[
-        str | None,
-        _option("--task", "TASK", "binary (the default for 1 output), multiclass (for more) or regression."),
-    ] = None,
-    dtype: Annotated[str | None, _option("--dtype", "TYPE", "float64 (the default) or float32.")] = None,
-    dropout: Annotated[float | None, _option("--dropout", "RATE", "Drop units, on shared masks.")] = None,
-    batch_norm: Annotated[bool | None, _option("--batch-norm", None, "Normalise the hidden layers.")] = None,
-    l2: Annotated[float | None, _option("--l2", "FACTOR", "Add this times ΣW² to the cost.")] = None,
+    layers: Annotated[str | None, network.layers(LAYERS)] = None,
+    activation: network.Activation = None,
+    task: network.Task = None,
+    dtype: network.Dtype = None,
+    dropout: network.Dropout = None,
+    batch_norm: network.BatchNorm = None,
+    l2: network.L2 = None,
     data: Annotated[
         str | None, typer.Option(metavar="FILE", help="Feed MODEL this table's rows, not random ones.")
     ] = None,
@@ -53,7 +45,7 @@ def parity(
     as_json: JsonFlag = False,
 ) -> None:
     """Run one network through NumPy and through Keras, and compare every tensor."""
-    network = given(activation=activation, task=task, dropout=dropout, batch_norm=batch_norm, l2=l2)
+    design = given(activation=activation, task=task, dropout=dropout, batch_norm=batch_norm, l2=l2)
     table = given(
         drop=drop, decimal=decimal, date_order=date_order, separator=separator, header=header, sheet=sheet
     )
@@ -61,7 +53,7 @@ def parity(
         refuse(table, "says how to read --data FILE, which is missing")
 
     if model is not None:
-        refuse(given(layers=layers, dtype=dtype) | network, "does not apply to a MODEL, which has its own")
+        refuse(given(layers=layers, dtype=dtype) | design, "does not apply to a MODEL, which has its own")
         from keras_dnn.parity.models import compare_model
 
         title, comparison = model, compare_model(model, data, examples=examples, seed=seed, **table)
@@ -69,29 +61,21 @@ def parity(
         refuse(given(data=data), "needs a MODEL to feed")
         from keras_dnn.parity.networks import architecture, compare_network
 
-        arch = architecture(LAYERS if layers is None else layers, **network)
+        arch = architecture(LAYERS if layers is None else layers, **design)
         comparison = compare_network(arch, seed=seed, **given(dtype=dtype, examples=examples))
         sizes, activations = "-".join(map(str, arch.layer_sizes)), dict.fromkeys(arch.activations)
         title = ", ".join([sizes, *activations, arch.task, dtype or "float64"])
 
     if as_json:
-        print_json(comparison.as_dict())
+        print_json(comparison.to_dict())
     else:
         show(title, comparison)
     raise typer.Exit(0 if comparison.passed else DIFFERENT)
 
 
-def given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def refuse(options: dict[str, Any], why: str) -> None:
-    if options:
-        raise ValueError(f"--{next(iter(options)).replace('_', '-')} {why}.")
-
-
 def show(title: str, comparison: "Comparison") -> None:
     say(f"NumPy (ours) against Keras (theirs): {title}\n")
+    shown = worst_of_each_member(comparison) if comparison[0].name.startswith("member") else comparison
     rows = [
         [
             row.name,
@@ -99,8 +83,16 @@ def show(title: str, comparison: "Comparison") -> None:
             *("" if share is None else f"{share:.1e}" for share in (row.error, row.allowance)),
             "rounding" if row.on_floor else "ok" if row.passed else "DIFFERS",
         ]
-        for row in comparison
+        for row in shown
     ]
     print_table(["Tensor", "Shape", "Error", "Allowance", "Result"], rows)
     say("\nError and allowance are shares of the tensor's largest magnitude.")
+    if len(shown) < len(comparison):
+        say("Each member is shown by its worst tensor. --json has them all.")
     say(comparison.verdict, style="green" if comparison.passed else "red")
+
+
+def worst_of_each_member(comparison: "Comparison") -> Sequence["Row"]:
+    """The first tensor that differs, or else the one with the largest error."""
+    members = groupby(comparison, lambda row: row.name.partition("_")[0])
+    return [max(rows, key=lambda row: (row.error or 0) if row.passed else inf) for _, rows in members]

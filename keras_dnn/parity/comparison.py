@@ -57,7 +57,7 @@ class Comparison(tuple[Row, ...]):
             return f"All {len(self)} tensors agree, {rounded} of them only within the rounding floor."
         return f"All {len(self)} tensors agree."
 
-    def as_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return {
             "passed": self.passed,
             "first_mismatch": self.first_mismatch and self.first_mismatch.name,

@@ -41,8 +41,6 @@ def compare_model(
     if examples is not None:
         whole_number("examples", examples)
     if isinstance(model, str | PathLike):
-        if Path(model).suffix in (".h5", ".hdf5"):
-            raise ValueError(f"parity reads only the .keras format; got {model}. Save the model as .keras.")
         if not is_foreign(Path(model)):
             return compare_members(load_model(model), data, examples, seed, reading)
         model = load_foreign(Path(model))

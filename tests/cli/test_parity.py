@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 
+from keras_dnn import DNNClassifier
 from scratch_ref import activations
 
 each = pytest.mark.parametrize
@@ -58,7 +59,6 @@ def test_a_difference_is_status_1_and_is_described(cli, monkeypatch):
         ("--examples 1000000000", "Use fewer examples"),
         ("--seed -1", "0 or more"),
         ("--data rows.csv", "--data needs a MODEL"),
-        ("legacy.h5", "Save the model as .keras"),
         ("absent.keras", "no model file"),
         ("absent.keras --batch-norm", "--batch-norm does not apply"),
         ("absent.keras --drop y", "--data FILE, which is missing"),
@@ -79,3 +79,22 @@ def test_a_saved_model_on_a_table(cli, tmp_path):
     assert "dW[bold]" in run.stdout
     assert "3 × 2" in run.stdout
     assert "--drop" in cli("parity", model, "--data", table).stderr
+
+
+@each("name", ["legacy.h5", "renamed.keras"])
+def test_a_file_of_another_format_is_called_that(cli, tmp_path, name):
+    (tmp_path / name).write_bytes(b"\x89HDF")
+    run = cli("parity", tmp_path / name)
+    assert run.status == 2
+    assert "Save the model as .keras" in run.stderr
+
+
+def test_our_own_file_gets_a_row_per_member(cli, tmp_path, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    model = DNNClassifier(hidden_layer_sizes=(3,), activation="tanh", members=2, epochs=1, engine="numpy")
+    model.fit(X, X[:, 0] > 0).save(path := tmp_path / "model.keras")
+    assert cli("parity", path).stdout.count("\nmember") == 2
+
+    monkeypatch.setitem(activations.ACTIVATIONS, "tanh", activations.Activation(np.tanh, np.ones_like))
+    rows = [line.split() for line in cli("parity", path).stdout.splitlines() if "DIFFERS" in line]
+    assert [row[0] for row in rows] == ["member1_dZ1", "member2_dZ1"]

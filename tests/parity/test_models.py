@@ -83,6 +83,15 @@ def test_functional_models_with_each_activation_on_unscaled_rows(activation):
     assert_passes(model, ROWS)
 
 
+def test_a_normalization_that_was_adapted_to_one_flat_column(tmp_path):
+    normalization = layers.Normalization(axis=None)
+    normalization.adapt(ROWS[:, 1])
+    model = keras.Sequential([keras.Input((1,)), normalization, layers.Dense(1)])
+    model.save(tmp_path / "model.keras")
+    assert_passes(model)
+    assert_passes(tmp_path / "model.keras")
+
+
 def test_our_own_functional_model():
     assert_passes(build_model(Architecture((3, 5, 4, 1), dropout=0.2, batch_norm=True, l2=0.1), "float64"))
 
@@ -139,7 +148,7 @@ REFUSED = {
     "'odd' has the activation gelu": lambda: sequential(layers.Dense(3, "gelu", name="odd")),
     "'odd' is a ReLU with max_value=6": lambda: sequential(layers.ReLU(6, name="odd")),
     "'odd' computes in mixed_float16": lambda: sequential(layers.Dense(3, name="odd", dtype="mixed_float16")),
-    "'odd' is a Add": lambda: functional(lambda x: layers.Add(name="odd")([x, layers.Dense(4)(x)])),
+    "'odd' is an Add": lambda: functional(lambda x: layers.Add(name="odd")([x, layers.Dense(4)(x)])),
     "is a Multiply": lambda: functional(lambda x: layers.Dense(4)(x) * 2),
     "training=True": lambda: functional(lambda x: layers.Dropout(0.5)(x, training=True)),
     "shares a layer at 'shared'": lambda: functional(twice),
@@ -161,7 +170,7 @@ def test_what_is_not_supported_is_refused_by_name_live_and_saved(reason, tmp_pat
 @each(
     ("model", "reason"),
     [
-        (Subclassed, "got a Subclassed"),
+        (Subclassed, "got the class Subclassed"),
         (lambda: keras.Sequential([layers.Dense(1)]), "not built"),
         (dict, "dict"),
     ],

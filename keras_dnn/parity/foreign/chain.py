@@ -43,7 +43,9 @@ class Chain(NamedTuple):
 def read_chain(model: Config) -> Chain:
     """`model` is what Keras writes to config.json."""
     if not is_stock(model) or model["class_name"] not in ("Sequential", "Functional"):
-        raise ValueError(f"parity takes a Sequential or functional model; got a {model['class_name']}")
+        raise ValueError(
+            f"parity takes a Sequential or functional model; got the class {model['class_name']}"
+        )
     stored = model["config"]["layers"]
     if len(stored) > MAX_LAYERS:
         raise ValueError(f"parity takes a model of at most {MAX_LAYERS:,} layers; got {len(stored):,}")
@@ -86,7 +88,8 @@ def as_layer(stored: Config) -> Layer:
 
 def objections(stored: Config) -> Iterator[str]:
     if not is_stock(stored) or stored["class_name"] not in SUPPORTED:
-        yield f"is a {'' if is_stock(stored) else 'custom '}{stored['class_name']}"
+        kind = f"{'' if is_stock(stored) else 'custom '}{stored['class_name']}"
+        yield f"is {'an' if kind[0] in 'AEIO' else 'a'} {kind}"
         return
     _, kind, options, dtype = as_layer(stored)
     if dtype not in ("float32", "float64"):
@@ -142,7 +145,8 @@ def sizes(width: int, body: list[Config]) -> Iterator[int]:
     for layer in body:
         name, kind, options, _ = as_layer(layer)
         built_for = layer.get("build_config", {}).get("input_shape", (None, width))[-1]
-        if built_for != width:
+        is_scalar = kind == "Normalization" and not options["axis"]  # it adapts to data of any shape
+        if built_for != width and not is_scalar:
             raise ValueError(f"the model is damaged: {name!r} claims {built_for} inputs, but gets {width}")
         if kind == "Dense":
             units = whole_number(f"the units of {name!r}", options["units"])

@@ -10,7 +10,11 @@ from scratch_ref.architecture import MAX_PARAMETERS
 
 
 def is_foreign(path: Path) -> bool:
-    """Whether this is a whole Keras archive that we did not write. Our own loader explains all the rest."""
+    """Whether this is a whole Keras archive that we did not write. Our own loader explains a damaged one."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(2) != b"PK":  # how every zip archive starts
+                raise ValueError(f"{path} is not in the .keras format. Save the model as .keras.")
     try:
         with zipfile.ZipFile(path) as entries:
             return GRAPH in entries.namelist() and DESCRIPTION not in entries.namelist()
