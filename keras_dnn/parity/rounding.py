@@ -69,8 +69,9 @@ class Rounding:
             return np.asarray(UNSEEN * self.eps)
         source = self.before[name]
         doubt = self.doubts[source]
-        if name[0] in "AS":  # no slope is much above 1; left of 0, ELU's e^z − 1 cancels terms of size 1
-            return UNSEEN * (by_example(doubt) + self.eps * (values < 0))
+        if name[0] in "AS":  # left of 0, ELU's e^z − 1 cancels terms of size 1
+            slope = np.minimum(abs(values) + np.exp(-self.sizes[source]), 1)  # flat where A tails off to 0
+            return UNSEEN * (slope * by_example(doubt) + self.eps * (values < 0))
         if self._normalises(name):
             return UNSEEN * self._scale(source, values.std(axis=1, keepdims=True)) * by_unit(doubt)
         return UNSEEN * gain(values, self.sizes[source]) * by_example(doubt)

@@ -128,7 +128,7 @@ def test_a_spoilt_tensor_fails(traces, name, alter, problem):
     comparison = compare(ours, theirs | {name: alter(theirs[name])})
     assert comparison.first_mismatch.name == name
     assert problem in comparison.verdict
-    assert json.loads(json.dumps(comparison.as_dict(), allow_nan=False))["passed"] is False
+    assert json.loads(json.dumps(comparison.to_dict(), allow_nan=False))["passed"] is False
 
 
 def test_a_missing_tensor_fails_on_either_side(traces):
@@ -155,3 +155,9 @@ def test_a_tolerance_can_be_given():
     assert compare(ours, theirs, tolerance=1e-10).passed
     with pytest.raises(ValueError, match="tolerance"):
         compare(ours, theirs, tolerance=np.nan)
+
+
+def test_a_fault_in_a_saturated_output_is_not_taken_for_rounding():
+    Z = np.array([[-50.0, -300.0]])
+    ours = {"Z1": Z, "A1": np.exp(Z)}
+    assert first_mismatch(ours, ours | {"A1": np.exp(Z) * (1 + 1e-9)}) == "A1"
