@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from keras_dnn.network.model import build_model
 from keras_dnn.network.objective import build_loss, build_optimizer
-from keras_dnn.network.tracing import backward_order, run_layers, with_penalty
+from keras_dnn.network.tracing import backward_order, differentiate
 from keras_dnn.network.weights import get_parameters, set_parameters, to_rows, variables
 from scratch_ref.architecture import Architecture
 from scratch_ref.notation import Array, Parameters
@@ -26,18 +26,14 @@ class GraphStep(NamedTuple):
 
 
 def run_graph(arch: Architecture, parameters: Parameters, X: Array, Y: Array, sgd: Settings) -> GraphStep:
-    model, loss = build_model(arch, "float64"), build_loss(arch.task, "float64")
+    model = build_model(arch, "float64")
     set_parameters(model, parameters)
     weights, optimizer = variables(model), build_optimizer(sgd, sgd.learning_rate)
     optimizer.build([weights[name] for name in arch.trainable])
-    order, tensors = backward_order(arch), {}
+    tensors = {}
 
     def step(X: Any, Y: Any) -> list[Any]:
-        with tf.GradientTape() as tape:
-            tensors.update(run_layers(model, X, [], training=False))
-            tensors["J"] = with_penalty(loss(Y, tensors[f"Z{arch.L}"]), model)
-        gradients = tape.gradient(tensors["J"], [(tensors | weights)[name] for name in order])
-        tensors.update(zip([f"d{name}" for name in order], gradients, strict=True))
+        tensors.update(differentiate(arch, model, X, Y))
         optimizer.apply([tensors[f"d{name}"] for name in arch.trainable])
         return list(tensors.values())
 
@@ -46,18 +42,16 @@ def run_graph(arch: Architecture, parameters: Parameters, X: Array, Y: Array, sg
     function(*rows)
 
     return GraphStep(
-        read_ops(function.graph, tensors), describe(arch, model, loss, optimizer), get_parameters(model)
+        read_ops(function.graph, tensors), describe(arch, model, optimizer), get_parameters(model)
     )
 
 
-def describe(
-    arch: Architecture, model: keras.Model, loss: keras.Loss, optimizer: keras.Optimizer
-) -> dict[str, str]:
+def describe(arch: Architecture, model: keras.Model, optimizer: keras.Optimizer) -> dict[str, str]:
     weights = variables(model)
     code = {layer.name: constructor(layer) for layer in model.layers[1:]}
     for l in range(1, arch.L) if arch.dropout else ():
         code[f"A{l}"] = f"{code.pop(f'G{l}')}\n{code[f'A{l}']}"
-    code |= {"J": constructor(loss), "update": constructor(optimizer)}
+    code |= {"J": constructor(build_loss(arch.task, "float64")), "update": constructor(optimizer)}
 
     # A tensor's gradient comes back through the layer that reads it; ZL is read by the loss.
     tensors = [name for name in code if name[0] in "UZA"][:-1]
@@ -81,7 +75,7 @@ def read_ops(graph: tf.Graph, tensors: dict[str, Any]) -> dict[str, Counter[str]
                 waiting += [tensor.op for tensor in op.inputs]
         return Counter(kind for _, kind in sorted(found.items()) if kind not in BOOKKEEPING)
 
-    ops = {name: claim([tensor.op]) for name, tensor in tensors.items() if not name.startswith("G")}
+    ops = {name: claim([tensor.op]) for name, tensor in tensors.items()}
     return ops | {"update": claim([op for op in unclaimed if op.type.startswith("Assign")])}
 
 

@@ -32,6 +32,27 @@ def with_penalty(loss: Any, model: keras.Model) -> Any:
     return tf.add_n([loss, *model.losses])
 
 
+def differentiate(
+    arch: Architecture,
+    model: keras.Model,
+    X: Any,
+    Y: Any,
+    sample_weight: Array | None = None,
+    masks: Iterable[Any] = (),
+    training: bool = False,
+) -> dict[str, Any]:
+    """Both passes under one tape: the tensors of a trace, as TensorFlow has them."""
+    loss = build_loss(arch.task, X.dtype.name)
+    with tf.GradientTape() as tape:
+        outputs = run_layers(model, X, masks, training)
+        J = with_penalty(loss(Y, outputs[f"Z{arch.L}"], sample_weight), model)
+
+    sources, order = outputs | variables(model), backward_order(arch)
+    gradients = tape.gradient(J, [sources[name] for name in order])
+    forward = {name: tensor for name, tensor in outputs.items() if not name.startswith("G")}
+    return forward | {"J": J} | {f"d{name}": d for name, d in zip(order, gradients, strict=True)}
+
+
 def trace(
     arch: Architecture,
     parameters: Parameters,
@@ -50,21 +71,13 @@ def trace(
     model = build_model(arch, dtype.name)
     set_parameters(model, parameters)
 
-    with tf.GradientTape() as tape:
-        outputs = run_layers(model, tf.constant(to_rows(X)), row_masks, training)
-        loss = build_loss(arch.task, dtype.name)(to_rows(Y), outputs[f"Z{arch.L}"], sample_weight)
-        J = with_penalty(loss, model)
-
-    tensors = {name: tensor for name, tensor in outputs.items() if not name.startswith("G")}
-    sources = tensors | variables(model)
-    order = backward_order(arch)
-    gradients = tape.gradient(J, [sources[name] for name in order])
-
-    result = {name: to_columns(tensor) for name, tensor in tensors.items()} | {"J": to_columns(J)}
-    for name, gradient in zip(order, gradients, strict=True):
-        per_example = X.shape[1] if name in tensors else 1  # dZ is m · ∂J/∂Z
-        result[f"d{name}"] = per_example * to_columns(gradient)
-    return result
+    rows = tf.constant(to_rows(X))
+    tensors = differentiate(arch, model, rows, to_rows(Y), sample_weight, row_masks, training)
+    m = X.shape[1]  # dZ is m · ∂J/∂Z, and so are dA and dU
+    return {
+        name: to_columns(tensor) * (m if name.startswith(("dZ", "dA", "dU")) else 1)
+        for name, tensor in tensors.items()
+    }
 
 
 def backward_order(arch: Architecture) -> list[str]:
