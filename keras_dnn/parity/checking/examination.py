@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from keras_dnn.parity.checking import remarks
-from keras_dnn.parity.checking.arguments import EMPTY
+from keras_dnn.parity.checking.arguments import EMPTY, parameter_for
 from keras_dnn.parity.checking.calling import (
     Trials,
     activation_argument,
@@ -21,7 +21,7 @@ from keras_dnn.parity.checking.learner import Calling, Learner, Run
 from keras_dnn.parity.checking.matching import NOT_FINITE, TIGHT, equal
 from keras_dnn.parity.checking.options import Options
 from keras_dnn.parity.checking.probes import Probe, probes, sizes_at
-from keras_dnn.parity.checking.recognition import forward_design, with_objective
+from keras_dnn.parity.checking.recognition import as_named, forward_design, with_objective
 from keras_dnn.parity.checking.replay import replay
 from keras_dnn.parity.checking.result import CannotCheck, CheckResult
 from keras_dnn.parity.checking.tensors import MISSING
@@ -48,14 +48,28 @@ class Examination:
         result = self.judge(design)
         if result.passed and takes_penalty(self.learner):
             result = self.with_penalty(design, result)
+        elif result.passed and parameter_for("penalty", self.learner.function("cost")):
+            result.not_checked.append("the penalty (it is off by default, and only the cost takes it)")
         if result.failed and not (result.findings and result.findings[0].causes):
             self.rule_out_unfairness(design, result, bool(recognised))
         if result.findings:
             result = self.other_activation(design, self.other_output(design, result))
         elif result.passed and (design.hidden, design.task) != (self.usual.hidden, self.usual.task):
-            result.notes.append("The design was read from the code. --activation and --task insist on one.")
+            result = self.unusual(design, result)
         if self.depth and len(design.hidden) == 1:
             result.notes.append(f"The code is written for {self.depth} layers, so no other depth was tried.")
+        return result
+
+    def unusual(self, design: Design, result: CheckResult) -> CheckResult:
+        """Gradients that agree show that a design is meant. Without them, its functions' names must."""
+        is_forward_only = not (self.learner.is_adapter or self.learner.function("backward"))
+        if is_forward_only and (meant := as_named(design, self.learner, self.options)) != design:
+            return self.judge(meant)
+        if not (self.options.hidden and self.options.task):
+            result.notes.append(
+                "This is not the usual design of ReLU layers and a sigmoid output. "
+                "--activation and --task insist on the one that you want."
+            )
         return result
 
     def recognise(self) -> Design | None:

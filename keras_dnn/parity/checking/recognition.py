@@ -1,15 +1,18 @@
 """Work out which network the learner meant to write, so that a free choice is not called a mistake."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
+from keras_dnn.parity.checking.crashes import ACCIDENTS
 from keras_dnn.parity.checking.design import Design, Loss, Penalty, squared_error
 from keras_dnn.parity.checking.learner import Calling, Learner
 from keras_dnn.parity.checking.matching import LOOSE, TIGHT, equal, fit
 from keras_dnn.parity.checking.mistakes import SOFTMAX_MISTAKES
+from keras_dnn.parity.checking.options import Options
 from keras_dnn.parity.checking.probes import Probe, draw
 from keras_dnn.parity.checking.replay import Suspect, replay
 from scratch_ref.activations import ACTIVATIONS, LEAKY_SLOPE
@@ -44,6 +47,23 @@ def forward_design(
             if equal(name, seen[name], trace, 10 * TIGHT):
                 return design
     return None
+
+
+def as_named(design: Design, learner: Learner, options: Options) -> Design:
+    """The design that was meant, if the unusual activation comes from a function called relu or sigmoid."""
+    Z = np.linspace(-2, 2, 6).reshape(2, 3)
+
+    def computes(name: str, l: int) -> bool:
+        with suppress(*ACCIDENTS):
+            A = learner.namespace[name](Z.copy())
+            return np.allclose(A[0] if isinstance(A, tuple) else A, design.activation(l, 2).function(Z))
+        return False
+
+    if not options.hidden and design.hidden != ("leaky_relu",) and computes("relu", 1):
+        design = replace(design, hidden=("relu",))
+    if "binary" in options.tasks and design.task == "regression" and computes("sigmoid", 2):
+        design = replace(design, task="binary")
+    return design
 
 
 def losses(design: Design, probe: Probe, *, free: bool) -> list[Loss | None]:

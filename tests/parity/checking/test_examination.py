@@ -39,7 +39,6 @@ STYLES = {
     "sigmoid with squared error": [f"{COST} => np.mean((AL - Y) ** 2)", f"{DAL} => 2 * (AL - Y)"],
     "L2": L2,
     "L2 on by default": [*L2, "lambd=0 => lambd=0.3"],
-    "L2 off by default, in the cost alone": L2_COST[:2],
     "L2 added by the update": [
         *L2_COST[:2],
         "lambd=0 => lambd",
@@ -138,6 +137,10 @@ BROKEN = [
     ("db3", "db is missing the factor 1/m", [*REGRESSION, f"{DB} => dZ.sum(1)"]),
     ("J", "flipped sign", ["return -np.sum => return np.sum"]),
     ("J", "bracket", [f"{COST} => np.sum(-Y * np.log(AL) + (1 - Y) * np.log(1 - AL)) / m"]),
+    ("J", "Y multiplies both", [f"{COST} => -np.sum(Y * (np.log(AL) + (1 - Y) * np.log(1 - AL))) / m"]),
+    ("J", "AL) multiplies both", [f"{COST} => -np.sum((Y * np.log(AL) + 1 - Y) * np.log(1 - AL)) / m"]),
+    ("J", "sum covers only", [f"{COST} => -np.sum(Y * np.log(AL)) / m + (1 - Y) * np.log(1 - AL)"]),
+    ("J", "log(1) - AL", ["np.log(1 - AL) => np.log(1) - AL"]),
     ("J", "missing the factor 1/m", ["(1 - AL)) / m => (1 - AL))"]),
     ("J", "m × m", ["log(AL) => log(AL).T", "log(1 - AL) => log(1 - AL).T"]),
     ("dW3", "L2 term is in the cost but not in the gradient", L2_COST),
@@ -202,6 +205,23 @@ def test_an_unlisted_mistake_is_described_and_not_named(edit, tensor, difference
 def test_a_flag_makes_the_activation_binding(edited, check_text):
     assert check_text(edited(*TANH), hidden=("tanh",)).passed
     assert "wrong activation: tanh" in check_text(edited(*TANH), hidden=("relu",)).cause
+
+
+@pytest.mark.parametrize(
+    ("edit", "name", "tensor"), [(TANH[0], "relu", "A1"), (REGRESSION[0], "sigmoid", "A3")]
+)
+def test_a_forward_pass_alone_is_held_to_the_names_of_its_functions(edit, name, tensor, edited, check_text):
+    forward = edited(edit).partition("def compute_cost")[0]
+    result = check_text(forward)
+    assert result.first_mismatch == tensor
+    assert "wrong activation" in result.cause
+    assert check_text(forward.replace(name, "g")).passed
+
+
+def test_a_penalty_that_is_off_and_in_the_cost_alone_is_listed_as_not_checked(edited, check_text):
+    result = check_text(edited(*L2_COST[:2]))
+    assert result.passed
+    assert "penalty" in result.not_checked[0]
 
 
 def test_a_crash_gives_the_line_and_the_shapes(edited, check_text):
