@@ -61,13 +61,8 @@ def nodes(explanation: Explanation, l: int, units: list[int], rows: int) -> list
         name for name in (f"{s}{l}" for s in ("U", "Z", "A", "dA", "dZ", "dU")) if name in explanation.numpy
     ]
     tensors = {name: explanation.numpy[name][:, 0] for name in names} or {"X": example.X[:, 0]}
-    labels = (
-        example.inputs
-        if l == 0
-        else example.classes[-example.arch.layer_sizes[l] :]
-        if l == example.arch.L
-        else ()
-    )
+    outputs = example.classes[-example.arch.layer_sizes[-1] :]  # one binary unit is the positive class
+    labels = {0: example.inputs, example.arch.L: outputs}.get(l)
     return [
         Node(
             i,

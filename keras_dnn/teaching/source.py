@@ -31,10 +31,17 @@ def watching() -> Iterator[Visits]:
         visits[frame.f_code.co_qualname, frame.f_locals.get("l")].add(frame.f_lineno)
         return note
 
-    debugger = sys.gettrace()
-    sys.settrace(note)
-    try:
+    with followed_by(note):
         yield visits
+
+
+@contextmanager
+def followed_by(watcher: Callable[[FrameType, str, Any], Any]) -> Iterator[None]:
+    """Python tells the watcher of each call and line. A real debugger gets its place back afterwards."""
+    debugger = sys.gettrace()
+    sys.settrace(watcher)
+    try:
+        yield
     finally:
         sys.settrace(debugger)
 

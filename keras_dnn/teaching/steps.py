@@ -123,9 +123,8 @@ def answer(example: Example, output: Array) -> str:
 
 
 def numbers(column: Array) -> str:
-    return ", ".join(f"{value:.7g}" for value in column[:SHOWN_OF_MANY, 0]) + ", …" * (
-        len(column) > SHOWN_OF_MANY
-    )
+    shown = ", ".join(f"{value:.7g}" for value in column[:SHOWN_OF_MANY, 0])
+    return f"{shown}, …" if len(column) > SHOWN_OF_MANY else shown
 
 
 def update_step(

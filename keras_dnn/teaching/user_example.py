@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -80,10 +80,13 @@ def file_row(
         else:
             check_row(row, seen)
 
-        with suppress(*[] if required else [ValueError]):
+        try:
             for batch in read_batches(path, model.columns, target=target, **reading) if target.name else ():
                 if batch.target is not None and line in batch.lines:
                     return features, batch.target[batch.lines == line].reset_index(drop=True)
+        except ValueError:
+            if required:
+                raise
     return features, None
 
 

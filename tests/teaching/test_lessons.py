@@ -26,10 +26,10 @@ def test_one_layer_reaches_scikit_learns_coefficients():
         assert measured("logistic", "coefficient", engine) == pytest.approx(goal, abs=1e-8)
 
 
-def test_loops_give_the_same_numbers_far_more_slowly():
+def test_loops_give_the_same_numbers_in_far_more_steps_of_python():
     assert max(measured("vectorization", "way", "largest_difference").values()) < 1e-12
-    # The ratio is in the thousands, so that no load on the machine can bring it near this bound.
-    assert measured("vectorization", "way", "times_as_long")["three loops"] > 10
+    three, two, one, none = measured("vectorization", "way", "python_lines").values()
+    assert three > 64 * 32 * 256 > two >= 32 * 256 > one >= 256 > none
 
 
 def test_linear_layers_collapse_and_tanh_separates():

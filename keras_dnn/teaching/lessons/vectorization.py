@@ -1,11 +1,15 @@
 """Loops over examples, units and inputs give the same numbers as one matrix product, far more slowly."""
 
+from collections.abc import Callable
 from functools import partial
 from timeit import repeat
+from types import FrameType
+from typing import Any
 
 import numpy as np
 
 from keras_dnn.teaching.lessons.results import Dots, Lesson
+from keras_dnn.teaching.source import followed_by
 from scratch_ref.notation import Array
 
 INPUTS, UNITS, EXAMPLES = 64, 32, 256
@@ -36,12 +40,27 @@ def no_loop(W: Array, A: Array, b: Array) -> Array:
 WAYS = {"three loops": three_loops, "two loops": two_loops, "one loop": one_loop, "W @ A + b": no_loop}
 
 
+def lines_run(compute: Callable[[], Array]) -> int:
+    """How many lines of this file Python steps through. Unlike a time, it is the same on every run."""
+    count = 0
+
+    def watch(frame: FrameType, event: str, _: Any) -> Any:
+        nonlocal count
+        count += event == "line"
+        return watch if frame.f_globals is globals() else None
+
+    with followed_by(watch):
+        compute()
+    return count
+
+
 def run(seed: int) -> Lesson:
     random = np.random.default_rng(seed)
     W, A, b = (random.normal(size=shape) for shape in [(UNITS, INPUTS), (INPUTS, EXAMPLES), (UNITS, 1)])
     seconds = {name: min(repeat(partial(way, W, A, b), number=1, repeat=3)) for name, way in WAYS.items()}
     rows = {
         name: {
+            "python_lines": lines_run(partial(way, W, A, b)),
             "milliseconds": 1000 * seconds[name],
             "times_as_long": seconds[name] / seconds["W @ A + b"],
             "largest_difference": np.abs(way(W, A, b) - no_loop(W, A, b)).max(),
