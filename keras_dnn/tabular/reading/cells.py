@@ -72,7 +72,7 @@ class Cells:
     @classmethod
     def of_each(cls, table: pa.Table) -> list["Cells"]:
         """Arrow casts without Python's lock, so long columns are worth sharing among the cores."""
-        with ThreadPoolExecutor(pa.cpu_count() if len(table) > 50_000 else 1) as pool:
+        with ThreadPoolExecutor(pa.cpu_count() if len(table) > 10_000 else 1) as pool:
             return list(pool.map(cls, table.columns))
 
     def _plain(self) -> Floats | None:

@@ -68,12 +68,16 @@ class Context:
         numbers = read_numbers(self._words.filter(matches(self._words, r"[.,]\d")))
         return proven({".": numbers.point, ",": numbers.comma})
 
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        return bool(matches(self._words, r",\d|\.\d+\.").any()) and "," in self.table_marks
+
     def trusts_points(self, column: Column, cells: Cells) -> bool:
         """Whether `1.234` surely has a decimal point, which spares a clean column the closer look."""
         if "," in {*self.seen[column.name], self.assumed.get(column.name)}:
             return False
         doubt = self.separator == ";" or self.decimal == "," or (column.decimal == "," and column.grouped)
-        if not doubt and "," not in self.table_marks:
+        if not doubt and not self._has_decimal_commas:
             return True
         return bool(matches(cells.array[:200], r"\.(\d\d?|\d{4,})$|^-?0\.").any())
 

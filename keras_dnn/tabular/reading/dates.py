@@ -13,14 +13,35 @@ from keras_dnn.tabular.reading.numbers import Floats, among, floats, matches
 Times = NDArray[np.datetime64]
 
 NAT = np.datetime64("NaT", "us")
-MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-FIELD = rf"\d{{1,4}}|(?:{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+SPELLINGS = [  # English, German, French, Spanish and Italian
+    "jan january januar jän jänner janv janvier ene enero gen gennaio",
+    "feb february februar févr février febrero febbraio",
+    "mar march mär mrz märz mars marzo",
+    "apr april avr avril abr abril aprile",
+    "may mai mayo mag maggio",
+    "jun june juni juin junio giu giugno",
+    "jul july juli juil juillet julio lug luglio",
+    "aug august août ago agosto",
+    "sep sept september septembre septiembre set settembre",
+    "oct october okt oktober octobre octubre ott ottobre",
+    "nov november novembre noviembre",
+    "dec december dez dezember déc décembre dic diciembre dicembre",
+]
+MONTHS = {name: month for month, names in enumerate(SPELLINGS, start=1) for name in names.split()}
+ZONES = {"cet": 1, "cest": 2, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+FIELD = rf"\d{{1,4}}|{'|'.join(MONTHS)}"
+REWRITES = {
+    r"^(\d\d)([a-z]{3})(\d\d|\d{4})(?::|$)": r"\1 \2 \3 ",  # SAS and Stata: 31jan2024
+    r"^(\d\d-[a-z]{3}-\d+ \d\d)\.(\d\d)\.": r"\1:\2:",  # Oracle: 31-jan-24 10.15.00
+    r"([a-z])\.([- ])| de( )": r"\1\2\3",  # 31 janv. 2024 and 31 de enero de 2024
+}
 PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     rf"(?P<a>{FIELD})(?:st|nd|rd|th)?(?P<mark>[-/., ]) ?(?P<b>{FIELD})(?:st|nd|rd|th)?"
     r"(?:[-/., ] ?(?P<c>\d{1,4}))?"
     r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:(?P<zone_sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
+    r" ?(?:z|utc|gmt)?(?:(?P<zone_sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
+    rf"(?P<zone>{'|'.join(ZONES)})?)? ?$"
 )
 
 
@@ -36,6 +57,9 @@ def read_dates(words: pa.Array) -> Dates:
     with suppress(pa.ArrowInvalid):  # ISO 8601 throughout is the common case, and the fast one
         iso = np.asarray(pc.cast(pa.chunked_array([pc.utf8_upper(words)]), pa.timestamp("us")))
         return Dates(iso, iso)
+    if matches(words, "[a-zäéû]{3}").any():
+        for pattern, replacement in REWRITES.items():
+            words = pc.replace_substring_regex(words, pattern, replacement)
     a, mark, b, c, *clock = (part.fill_null("") for part in pc.extract_regex(words, PARTS).flatten())
     first, second, third = _field(a), _field(b), _field(c)
     year_first, no_day = matches(a, r"^\d{4}$"), among(c, [""])
@@ -66,25 +90,28 @@ def read_dates(words: pa.Array) -> Dates:
 def from_numbers(numbers: Floats) -> Times:
     """In a column known to hold dates, 20240131 and a spreadsheet's 45322 are both that day."""
     compact = _assemble(numbers // 10_000, numbers // 100 % 100, numbers % 100, 0 * numbers)
-    is_serial = (numbers >= 10_000) & (numbers < 100_000)
+    is_serial = (numbers >= 10_000) & (numbers < 73_051)  # 1927 to 2099, so that 99999 is no date
     seconds = np.round(np.where(is_serial, numbers, 0) * 86_400).astype("timedelta64[s]")
     return np.where(is_serial, np.datetime64("1899-12-30", "us") + seconds, compact)
 
 
 def _field(text: pa.Array) -> Floats:
-    month = pc.index_in(pc.utf8_slice_codeunits(text, 0, 3), pa.array(MONTHS))
-    return np.fmin(floats(month) + 1, floats(pc.if_else(pc.ascii_is_decimal(text), text, None)))
+    return np.fmin(_looked_up(text, MONTHS), floats(pc.if_else(pc.ascii_is_decimal(text), text, None)))
+
+
+def _looked_up(names: pa.Array, numbers: dict[str, int]) -> Floats:
+    return floats(pa.array(numbers.values()).take(pc.index_in(names, pa.array(list(numbers)))))
 
 
 def _seconds(*clock: pa.Array) -> Floats:
     """Since midnight in UTC."""
-    hour, minute, second, half, zone_sign, zone_hour, zone_minute = clock
+    hour, minute, second, half, zone_sign, zone_hour, zone_minute, zone = clock
     h, m, s, zone_h, zone_m = (
         floats(pc.utf8_lpad(part, 1, "0")) for part in (hour, minute, second, zone_hour, zone_minute)
     )
     h = np.select([h > 23, among(half, ["am"]), among(half, ["pm"])], [np.nan, h % 12, h % 12 + 12], h)
     offset = np.where(among(zone_sign, ["-"]), -60, 60) * (60 * zone_h + zone_m)
-    return np.asarray(3600 * h + 60 * m + s - offset)
+    return np.asarray(3600 * h + 60 * m + s - offset - 3600 * np.nan_to_num(_looked_up(zone, ZONES)))
 
 
 def _assemble(year: Floats, month: Floats, day: Floats, seconds: Floats) -> Times:

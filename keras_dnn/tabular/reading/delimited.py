@@ -19,6 +19,7 @@ from keras_dnn.tabular.reading.limits import check_width
 from keras_dnn.tabular.reading.names import listing, positional
 
 SEPARATORS = "\t;|,"  # a tie goes to the first, because commas also occur inside values
+FRAMING = re.compile(r"```.*|\+?-+(\+-+)+\+?|\(\d+ rows?\)")  # from Markdown and SQL shells
 Record = tuple[int, list[str]]  # a row with its first line
 
 
@@ -36,6 +37,8 @@ def read_delimited(
         separator, text = separator or hint[1], text[hint.end() - 1 :]
     separator = _checked(separator) if separator else _find_separator(text)
     head = _head(text, separator)
+    if _has_row_names(text, [row for _, row in head]):
+        head = _head(text := '""' + separator + text, separator)
     rows = [row for _, row in head]
     check_width(max(map(len, rows), default=0))
     layout = find_layout(rows, header, known)
@@ -158,12 +161,19 @@ class Splitter:
 
 def _is_filler(row: list[str], width: int) -> bool:
     """A blank line is no row, except where it is the only way to write an empty cell."""
-    return len(row) <= 1 and ("".join(row).startswith("```") or (width > 1 and not extent(row)))
+    return len(row) <= 1 and bool(FRAMING.fullmatch("".join(row)) or (width > 1 and not extent(row)))
+
+
+def _has_row_names(text: str, rows: list[list[str]]) -> bool:
+    """R's write.table numbers the rows, in quotes, and gives that column no place in the header."""
+    is_numbered = all(row[0] == str(at) and len(row) == len(rows[0]) + 1 for at, row in enumerate(rows) if at)
+    return is_numbered and bool(re.match(r'".*"\n"1"', text))
 
 
 def _head(text: str, separator: str) -> list[Record]:
     """The first rows that are not empty."""
-    reader, head, line = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), [], 1
+    lines = (found[0] for found in re.finditer(r".*\n", text))  # StringIO would copy the whole block
+    reader, head, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), [], 1
     with suppress(csv.Error):  # the splitter will meet it too, and name the line
         for row in islice(reader, 10 * HEAD_ROWS):
             if extent(row) and not _is_filler(row, 1):
@@ -183,8 +193,9 @@ def _find_separator(text: str) -> str:
         return ";" if "," in text else ","
 
     if not any(separator in text for separator in SEPARATORS):  # one column, or several between spaces
-        lengths = {extent(row) for _, row in _head(text, " ")}
-        return " " if len(lengths) == 1 and min(lengths) > 2 else ","
+        rows = [row for _, row in _head(text, " ")]
+        lengths = set(map(extent, rows))
+        return " " if (len(lengths) == 1 and min(lengths) > 2) or _has_row_names(text, rows) else ","
 
     def score(separator: str) -> int:
         lengths = [len(row) for _, row in _head(text, separator) if len(row) > 1]

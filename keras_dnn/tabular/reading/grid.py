@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 
 from keras_dnn.tabular.reading.limits import check_width
 from keras_dnn.tabular.reading.names import PADDING, fold, listing, positional, unique
-from keras_dnn.tabular.reading.numbers import matches
-
-TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$"
+from keras_dnn.tabular.reading.totals import count_totals
 
 
 class Block(NamedTuple):
@@ -58,7 +56,7 @@ class Grid:
         self.names = unique(self.header)
 
     def rows(self, keep_every_row: bool = False) -> Iterator[Block]:
-        """The data. With `keep_every_row`, that includes a totals row and empty rows above the last."""
+        """The data. With `keep_every_row`, that includes empty rows above the last."""
         found = False
         for block in self.blocks if self.is_tidy else self._tidied(keep_every_row):
             if len(block.lines):
@@ -81,7 +79,9 @@ class Grid:
             dropped = self._headings(block, is_data)
             if following is None:
                 dropped |= _footer(block, filled, is_data)
-                dropped |= not keep_every_row and _totals(block, (filled > 0) & ~dropped)
+                is_left = (filled > 0) & ~dropped
+                if totals := count_totals(block.only(is_left).cells, trust_labels=not keep_every_row):
+                    dropped[np.flatnonzero(is_left)[-totals - 1] + 1 :] = True
             if lines := [str(line) for line in block.lines[dropped & (filled > 0)]]:
                 self.notices.append(
                     f"Skipped a title, note, total or repeated header on line {listing(lines)}."
@@ -126,14 +126,4 @@ def _footer(block: Block, filled: NDArray[np.int64], is_data: NDArray[np.bool_])
         for above, row in zip(notes[:-1][is_apart], notes[1:][is_apart], strict=True):
             if re.search(r"\D[ :]\S", block.row(row)[0]):
                 found[above + 1 : row + 1] = True
-    return found
-
-
-def _totals(block: Block, remaining: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """A last row that starts with Total, where no other row does."""
-    found = np.zeros(len(remaining), dtype=bool)
-    if remaining.sum() > 2:
-        last = int(np.flatnonzero(remaining)[-1])
-        first = next((cells for cells in block.cells.columns if cells[last].is_valid), block.cells[0])
-        found[last] = np.flatnonzero(matches(first, TOTAL)).tolist() == [last]
     return found

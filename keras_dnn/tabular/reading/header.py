@@ -14,6 +14,8 @@ Row = Sequence[str]
 HEAD_ROWS, MOST_TITLES = 200, 30
 VALUE = re.compile(r"\W{0,3}\d[\d\W_]*(e[+-]?\d+|t[\d\W]+z?| ?[a-z]{1,3})?|[+-]?inf")
 PLAIN = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?|[+-]?inf")
+SURVEY_MARK = re.compile(r'\{"importid".*|(open-ended )?response')  # from Qualtrics and SurveyMonkey
+RULE = re.compile(r":?[-=]{3,}:?")
 UNIT = re.compile(r"[(\[].*[)\]]|[^\d\s]{1,6}\d?")
 
 
@@ -48,8 +50,12 @@ def find_layout(head: Sequence[Row], header: bool | None, known: Sequence[str]) 
         at = first
     if at is None:
         return Layout(first, first + 1) if header else no_header
-    has_units = len(rows) > at + 2 and _is_units(rows[at + 1], rows[at + 2 :], numeric)
-    return Layout(at, at + 1 + has_units)
+    data = at + 1
+    while data < min(len(rows) - 1, at + 4) and _describes(rows[data], rows[data + 1 :], numeric):
+        data += 1
+    if len(rows) > data + 1 and _is_units(rows[data], rows[data + 1 :], numeric):
+        data += 1
+    return Layout(at, data)
 
 
 def _holds_values(cells: Row) -> bool:
@@ -96,6 +102,16 @@ def _stands_out(cell: str, below: Row) -> bool:
     """`1st` or `2024-01` above nothing but plain numbers."""
     is_odd = cell not in MISSING_VALUE and not PLAIN.fullmatch(cell)
     return is_odd and bool(below) and all(PLAIN.fullmatch(other) or not other for other in below)
+
+
+def _describes(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """A rule of dashes, or a survey's row of questions: different phrases wherever the data has numbers."""
+    if all(RULE.fullmatch(cell) for cell in row if cell):
+        return True
+    words = {row[i] for i in numeric if _is_word(row[i]) and all(other[i] != row[i] for other in below)}
+    are_questions = len(words) == len(numeric) > 1 and any(re.match(r"\D+ \D", word) for word in words)
+    is_marked = any(map(SURVEY_MARK.fullmatch, row)) and not any(VALUE.fullmatch(row[i]) for i in numeric)
+    return (are_questions or is_marked) and not _has_levels(row, below, numeric)
 
 
 def _is_units(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:

@@ -11,6 +11,7 @@ ID = re.compile(r"(customer|client|user|passenger|patient|employee|order|product
 SERIAL = re.compile(r"index|idx|row ?\w*|unnamed|key|.*id|(\w+ )*(no|nr|number|key|serial)")
 NOT_SERIAL = re.compile(r".*(acid|paid|bid|lipid|solid|liquid|fluid|humid|valid|grid)")
 MEASURE = re.compile(r"[txyz]|(age|year|month|week|day|hour|minute|second|time|dose|size|level|rank|step)s?")
+DATE = re.compile(r"(?<! to )\b(date|datetime|timestamp|fecha|dob)\b|datum\b")
 
 
 def _words(name: str) -> list[str]:
@@ -23,7 +24,8 @@ def names_an_id(name: str) -> bool:
 
 
 def names_a_date(name: str) -> bool:
-    return not {"date", "datetime", "timestamp", "datum", "fecha", "dob"}.isdisjoint(_words(name))
+    """`order_date` and `Lieferdatum` do, but `sales_to_date` is an amount."""
+    return bool(DATE.search(" ".join(_words(name))))
 
 
 def is_identifier(name: str, values: Floats) -> str | None:

@@ -60,6 +60,8 @@ def measured(column: Column, cells: Cells, context: Context) -> Column | None:
     if cells.plain is not None:
         return None if _has_codes(cells) else _with_strays(as_numeric(column, cells), cells, context)
     sample = cells.words.drop_null()[:200]
+    if not matches(sample, r"\d").any():
+        return None
     numbers, found = read_numbers(sample), None
     if _some_read(numbers.point, numbers.comma) and not _has_codes(cells):
         found = _with_strays(as_numeric(column, cells), cells, context)
@@ -173,9 +175,15 @@ def _has_codes(cells: Cells) -> bool:
         return False
     if cells.plain is None:
         return bool(matches(cells.words, r"^0\d+$").any() and not matches(cells.words, r"\d[.,]\d").any())
-    if not are_whole(cells.plain):
+    if not are_whole(cells.plain) or pc.sum(pc.binary_length(cells.array)).as_py() == _length(cells.plain):
         return False
-    suspects = (cells.plain > 0) & np.asarray(
-        pc.less(cells.array, "1").fill_null(False)
-    )  # spares most a regex
+    suspects = (cells.plain > 0) & np.asarray(pc.less(cells.array, "1").fill_null(False))
     return bool(suspects.any() and matches(cells.array.filter(suspects), r"^\s*0\d+\s*$").any())
+
+
+def _length(values: Floats) -> int:
+    """The characters that whole numbers take without padding, which is quicker to count than to search."""
+    total, power = np.count_nonzero(values >= 0), 10.0
+    while power < 1e16 and (longer := np.count_nonzero(values >= power)):
+        total, power = total + longer, 10 * power
+    return int(total)

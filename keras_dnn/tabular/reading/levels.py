@@ -14,13 +14,28 @@ from keras_dnn.tabular.reading.names import fold
 # "NA", "None" and "-" can be real levels, so they are missing only among numbers and dates.
 MISSING_TEXT = frozenset(["", "?", "n/a", "#n/a", "nan", "null", "<na>", "\\n"])
 MISSING_VALUE = MISSING_TEXT | {
-    *("na", "n.a.", "none", "nil", "nat", "-nan", "missing", "(null)", "(blank)"),
+    *(
+        "na",
+        "n.a.",
+        "none",
+        "nil",
+        "nat",
+        "-nan",
+        "missing",
+        "(null)",
+        "(blank)",
+        "k.a.",
+        "n.d.",
+        "0000-00-00",
+        "0000-00-00 00:00:00",
+    ),
     *("-", "--", "---", "–", "—", ".", ".."),
     *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+    *("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#nombre!", "#n/d", "#¡div/0!", "#¡valor!"),
 }
 TRUTH = {
-    **dict.fromkeys(["true", "t", "yes", "y", "1"], "true"),
-    **dict.fromkeys(["false", "f", "no", "n", "0"], "false"),
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "wahr", "ja", "vrai", "oui", "verdadero", "vero"], "true"),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "falsch", "nein", "faux", "non", "falso"], "false"),
 }
 DECIMAL = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.|,(?!\d{3}$))(\d+)")
 

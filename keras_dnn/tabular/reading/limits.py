@@ -4,6 +4,8 @@ MAX_COLUMNS = 20_000
 MAX_LEVELS = 10_000
 MAX_CLASSES = 1_000
 MAX_LINE = 16_000_000  # characters
+MAX_SHEET_CELLS = 50_000_000  # from A1 to the last row and column in use
+MAX_WORKBOOK_BYTES = 2_000_000_000  # unpacked
 
 
 def check_width(columns: int) -> None:

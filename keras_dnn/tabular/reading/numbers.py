@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 
 SCALES = ("%", "k", "m", "b", "mn", "bn")  # without such a unit, the same digits mean another amount
 LETTER = "[a-zß-ӿ]"  # Latin, Greek and Cyrillic; \pL takes far longer to compile
-CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|jpy|inr|cad|aud|rs\.?)"
+CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|jpy|inr|cad|aud|rs\.?|s?fr\.?)"
 PARTS = (
     rf"^(?P<open>\()?(?P<sign>[+-])? ?(?P<currency>{CURRENCY})? ?(?P<inner>[(+-])?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>e[+-]?\d+)?(?P<after>[)-])?"
@@ -30,6 +30,11 @@ class Numbers(NamedTuple):
 def read_numbers(words: pa.Array) -> Numbers:
     """Read stripped, lower-case words."""
     words = pc.replace_substring(pc.replace_substring_regex(words, "[−–]", "-"), "’", "'")
+    if matches(
+        words, r"\D-($|\D)|^- *[^\d.,]"
+    ).any():  # dashes that stand for zeros: 12.- and an accountant's $ -
+        words = pc.replace_substring_regex(words, r"(\d[.,])--?", r"\100")
+        words = pc.replace_substring_regex(words, rf"^({CURRENCY}) *-$|^- *({CURRENCY})$", r"\10\2")
     parts = pc.extract_regex(words, PARTS).flatten()
     opening, sign, currency, inner, digits, exponent, after, unit, closing = (p.fill_null("") for p in parts)
     signs = _joined(opening, sign, inner, after, closing)

@@ -37,6 +37,11 @@ def open_grid(
     known: Sequence[str] = (),
 ) -> Iterator[Grid]:
     """`known` are the names that a model expects, which help to find the header. `rows` sizes the blocks."""
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(
+            f"Give the path of a file, not a {type(source).__name__}. "
+            "A DataFrame goes straight to an estimator's fit, predict or score."
+        )
     with ExitStack() as stack:
         stream: Any = sys.stdin.buffer if str(source) == "-" else stack.enter_context(_open(source))
         if not hasattr(stream, "peek"):

@@ -136,4 +136,7 @@ def _refuse_unknown(column: Column, cells: Cells, context: Context, readings: Re
     for index in np.flatnonzero(unreadable(cells, readings)):
         if level_name(cells.spellings[index].as_py()) not in known:
             cited = context.cite(column, cells, int((cells.codes == index).argmax()))
+            if column.kind == "numeric" and np.isfinite(np.fmax(*cells.numbers[:2])[index]):
+                unit = f"in {column.unit}" if column.unit else "without a unit"
+                raise ValueError(f"{cited} has the wrong unit. Write it {unit}, as the column was learned.")
             raise ValueError(f"{cited} is not {what}. Correct the cell, or leave it empty.")

@@ -1,6 +1,8 @@
 """Files whose cells have types of their own: spreadsheets and Parquet."""
 
+import fnmatch
 import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import IO
@@ -11,9 +13,11 @@ import pyarrow as pa
 from keras_dnn.tabular.reading.cells import simplified, spell
 from keras_dnn.tabular.reading.grid import Block, Grid
 from keras_dnn.tabular.reading.header import HEAD_ROWS, extent, find_layout
+from keras_dnn.tabular.reading.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from keras_dnn.tabular.reading.names import listing, locate
 
 BATCH_CELLS = 200_000
+FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*><[^/]')
 
 
 def read_sheet(stream: IO[bytes], sheet: str | None, header: bool | None, known: Sequence[str]) -> Grid:
@@ -73,6 +77,7 @@ def _sheet_values(stream: IO[bytes], sheet: str | None, notices: list[str]) -> l
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
+        _check_size(stream)
         book = CalamineWorkbook.from_filelike(stream)
         load = cache(partial(book.get_sheet_by_name, load_merged_cells=False))
         if sheet is not None:
@@ -88,10 +93,34 @@ def _sheet_values(stream: IO[bytes], sheet: str | None, notices: list[str]) -> l
             if len(tables) > 1:
                 notices.append(f"Read the sheet {name!r}; --sheet picks another of {tables}.")
         return [list(row) for row in load(name).to_python(skip_empty_area=False)]
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(
             f"The file is not a workbook that can be read ({error}). Save it as xlsx or CSV."
         ) from error
+
+
+def _check_size(stream: IO[bytes]) -> None:
+    """A sheet is loaded as a full rectangle, so one far-off cell in a small file can exhaust the memory."""
+    if zipfile.is_zipfile(stream):
+        archive = zipfile.ZipFile(stream)
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise ValueError(
+                f"A workbook may unpack to at most {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV."
+            )
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            last_rows = {cell[1].decode(): int(cell[2]) for cell in FILLED_CELL.finditer(archive.read(name))}
+            column = max(last_rows, key=_column_number, default="")
+            row = max(last_rows.values(), default=0)
+            if row * _column_number(column) > MAX_SHEET_CELLS:
+                raise ValueError(
+                    f"A sheet may span at most {MAX_SHEET_CELLS:,} cells, and one reaches column {column} "
+                    f"and row {row:,}. Delete any stray cells, or save the table as CSV."
+                )
+    stream.seek(0)
+
+
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _spell(value: object) -> str:

@@ -42,6 +42,18 @@ SAVED = {
     "one unit": HEADER + ",-,$,\n" + BODY,
     "repeated header": HEADER + "".join(ROWS[:2]) + ",,,\nPart two,,,\n" + HEADER + "".join(ROWS[2:]),
     "totals": CLEAN + "Total,16,41,\n",
+    "survey questions": HEADER
+    + "Where do you live?,How large is it?,What did it cost?,Was it sold?\n"
+    + ",".join(f'"{{""ImportId"":""QID{n}""}}"' for n in range(4))
+    + "\n"
+    + BODY,
+    "survey subheadings": HEADER + "Open-Ended Response,,,Response\n" + BODY,
+    "psql": (HEADER + "----+---+---+---\n" + BODY + "(4 rows)\n").replace(",", " | "),
+    "markdown": "".join(f"|{line}|\n" for line in [HEADER[:-1], "---,---,---,---", *BODY.split()]).replace(
+        ",", "|"
+    ),
+    "write.table": '"city" "size" "price" "sold"\n'
+    + "".join(f'"{at}" {row.replace(",", " ")}' for at, row in enumerate(ROWS, start=1)),
     "footnote": CLEAN + "\nSource: our shop\n",
     "code fence": "```csv\n" + CLEAN + "```\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
