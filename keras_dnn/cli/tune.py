@@ -68,10 +68,11 @@ def tune(
     from keras_dnn.tabular.ensemble.cluster import cluster
     from keras_dnn.tabular.model_file import check_model_path
     from keras_dnn.tabular.reading import read_table
-    from keras_dnn.tabular.tuning import api as tuning
+    from keras_dnn.tabular.tuning.api import check_budget
+    from keras_dnn.tabular.tuning.api import tune as search
 
     check_model_path(out, file)
-    tuning.check_budget(trials, seconds)
+    check_budget(trials, seconds)
     fixed = model.estimator_parameters(context.params)
     with cluster(scheduler):
         how = reading.column_options(drop, kind, missing) | reading.file_options(context.params)
@@ -79,7 +80,7 @@ def tune(
         for message in table.notices:
             notice(message)
         with progress("Tuning") as on_progress:
-            result = tuning.tune(
+            result = search(
                 table, trials=trials, seconds=seconds, positive=positive, on_progress=on_progress, **fixed
             )
             result.estimator.save(out)

@@ -178,7 +178,8 @@ class DNNClassifier(ClassifierMixin, DNNEstimator):  # type: ignore[misc]
 
     def _targets(self, y: Any, weight: Array | None) -> tuple[str, Array, Array | None, Array | None]:
         checked_threshold(self.threshold)
-        y = column_or_1d(y, warn=True)
+        # scikit-learn would turn nullable integers and booleans into floats.
+        y = column_or_1d(y.to_numpy() if isinstance(y, pd.Series) else y, warn=True)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         if not 2 <= len(classes) <= MAX_CLASSES:

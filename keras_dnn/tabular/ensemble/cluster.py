@@ -26,7 +26,7 @@ def cluster(address: str | None) -> Iterator[None]:
         from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise ValueError(
-            "--scheduler needs Dask. Install it with: pip install 'keras-dnn[cluster]'"
+            '--scheduler needs Dask. In your clone of keras-dnn, run: pip install ".[cluster]"'
         ) from None
     if not address.rpartition(":")[2].isdecimal():
         raise ValueError(f"Write --scheduler as HOST:PORT, such as tcp://127.0.0.1:8786; got {address!r}.")
