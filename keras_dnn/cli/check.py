@@ -31,16 +31,15 @@ def check(
     This runs the file's code, with no sandbox. The activation and task are recognised unless you give them.
     """
     from keras_dnn.parity.checking.api import check
+    from keras_dnn.parity.networks import widths
 
-    sizes = layers.split(",") if layers else []
-    if not all(size.strip().isdecimal() for size in sizes):
-        raise ValueError(f"--layers takes whole numbers, as in 2,4,1; got {layers!r}")
+    sizes = widths(layers) if layers else None
     notice(f"Running the code in {file.name}: in a child process with a time limit, which is no sandbox.")
     result = check(
         file,
         activation=[name.strip().lower() for name in activation.split(",")] if activation else None,
-        task=task,
-        layer_sizes=[int(size) for size in sizes] or None,
+        task=task and task.lower(),
+        layer_sizes=sizes,
         timeout=timeout,
     )
     if as_json:

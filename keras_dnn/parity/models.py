@@ -42,6 +42,8 @@ def compare_model(
         whole_number("examples", examples)
     if isinstance(model, str | PathLike):
         if not is_foreign(Path(model)):
+            if drop:
+                raise ValueError(f"{model} knows which columns it takes, so there is none to drop")
             return compare_members(load_model(model), data, examples, seed, reading)
         model = load_foreign(Path(model))
 

@@ -54,12 +54,16 @@ def architecture(
     layers: str, activation: str = "relu", task: str | None = None, **options: Any
 ) -> Architecture:
     """The network that flags describe. One output suggests a binary task, and more a multiclass one."""
-    if not re.fullmatch(r"\s*[0-9]+(\s*[-, ]\s*[0-9]+)+\s*", layers):
-        raise ValueError(f"the layers must be two or more widths, input first, such as 3,5,1; got {layers!r}")
-    sizes = [int(width) for width in re.findall("[0-9]+", layers)]
+    sizes = widths(layers)
     names = [name.strip() for name in activation.split(",")]
     task = ("binary" if sizes[-1] == 1 else "multiclass") if task is None else task
     return Architecture(sizes, names if names[1:] else names[0], task, **options)
+
+
+def widths(layers: str) -> list[int]:
+    if not re.fullmatch(r"\s*[0-9]+(\s*[-, ]\s*[0-9]+)+\s*", layers):
+        raise ValueError(f"the layers must be two or more widths, input first, such as 3,5,1; got {layers!r}")
+    return [int(width) for width in re.findall("[0-9]+", layers)]
 
 
 def check_size(units: int, m: int) -> None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_dnn.parity.checking.names import split
 from keras_dnn.report.pages import render
 from keras_dnn.teaching.explanation import LAYER_HEADERS, Explanation
-from keras_dnn.teaching.formulas import split
 from keras_dnn.teaching.steps import largest
 from keras_dnn.teaching.units import unit
 from scratch_ref.notation import Array

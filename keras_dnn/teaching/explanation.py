@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import scratch_ref
+from keras_dnn.parity.checking.names import split
 from keras_dnn.parity.comparison import Comparison, compare
 from keras_dnn.tabular.prediction import as_model
 from keras_dnn.teaching.examples import DEFAULT_NETWORK, Example, example_for
-from keras_dnn.teaching.formulas import activation_name, split
+from keras_dnn.teaching.formulas import activation_name
 from keras_dnn.teaching.source import watching
 from keras_dnn.teaching.steps import Step, decision_step, input_step, tensor_step, update_step
 from keras_dnn.teaching.update import descend, safe_settings

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from keras_dnn.parity.checking.names import split
 from keras_dnn.teaching.source import Quote, Visits, assignments, definition
 from scratch_ref import Architecture, backward, batch_norm, cost, forward
 from scratch_ref.activations import activation
@@ -45,12 +46,6 @@ NORMALISED = {
 class Formula(NamedTuple):
     text: str
     meaning: str
-
-
-def split(name: str) -> tuple[str, int]:
-    """dW2 is the symbol dW of layer 2. J has no layer, and gets 0."""
-    symbol = name.rstrip("0123456789")
-    return symbol, int(name.removeprefix(symbol) or 0)
 
 
 def activation_name(arch: Architecture, l: int) -> str:

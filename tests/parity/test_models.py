@@ -258,3 +258,5 @@ def test_our_own_file_is_compared_member_by_member(tmp_path):
     for data, m in ((None, 16), (frame, 40), (tmp_path / "rows.csv", 40)):
         rows = assert_passes(path, data)
         assert rows["member1_Z1"].shape == rows["member2_dZ1"].shape == (5, m)
+    with pytest.raises(ValueError, match="none to drop"):
+        compare_model(path, tmp_path / "rows.csv", drop=["size"])

@@ -7,7 +7,7 @@ import pytest
 
 import keras_dnn
 import scratch_ref
-from keras_dnn.teaching.formulas import split
+from keras_dnn.parity.checking.names import split
 from keras_dnn.teaching.source import watching
 from keras_dnn.teaching.units import unit
 from scratch_ref import Architecture, activations, outputs

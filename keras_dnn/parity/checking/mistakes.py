@@ -62,6 +62,7 @@ MISTAKES = [
     Mistake("A", "the wrong activation: none is applied", lambda s: s.Z),
     Mistake("A", "the wrong activation: minimum in place of maximum", lambda s: np.minimum(s.Z, 0)),
     Mistake("A", "the sigmoid has a flipped sign: exp(Z) in place of exp(-Z)", lambda s: sigmoid(-s.Z)),
+    Mistake("A", "the sigmoid lacks a bracket: 1 / 1 + exp(-Z)", lambda s: 1 + np.exp(-s.Z)),
     *SOFTMAX_MISTAKES,
     Mistake("A", "the bias is added after the activation", lambda s: s.g(s.Z - s.b) + s.b),
     Mistake("A", "the activation is applied twice", lambda s: s.g(s.value)),

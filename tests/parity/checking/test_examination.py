@@ -132,6 +132,7 @@ BROKEN = [
     ("A3", "wrong activation: relu", ["= sigmoid(Z) if => = relu(Z) if"]),
     ("A3", "wrong activation: none", ["= sigmoid(Z) if => = (Z, Z) if"]),
     ("A3", "wrong activation: none", ["= sigmoid(Z) if => = (Z, Z) if", *SHORTCUT]),
+    ("A3", "sigmoid lacks a bracket", ["1 / (1 + np.exp(-Z)) => 1 / 1 + np.exp(-Z)"]),
     ("A3", "softmax is taken over the wrong axis", [*SOFTMAX, "axis=0 => axis=1"]),
     ("db3", "summed over the wrong axis", [*SOFTMAX, "dZ, axis=1 => dZ, axis=0"]),
     ("db3", "db is missing the factor 1/m", [*REGRESSION, f"{DB} => dZ.sum(1)"]),
