@@ -32,6 +32,7 @@ def evaluate(
 ) -> None:
     """Score a saved model on a table that has the answers."""
     from keras_dnn.tabular.scoring import evaluation
+    from keras_dnn.tabular.scoring.metrics import BASELINE_NAMES
 
     if report is not None:
         check_output(report, model, file)
@@ -48,6 +49,9 @@ def evaluate(
         say(f"Rows: {result.rows:,}")
         print_positive(result.model)
         say()
-        print_scores({"Network": result.metrics})
+        baseline = (
+            {BASELINE_NAMES[result.task].capitalize(): result.baseline.metrics} if result.baseline else {}
+        )
+        print_scores({"Network": result.metrics, **baseline})
     if report is not None:
         write_report(result, report)

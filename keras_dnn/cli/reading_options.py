@@ -5,11 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-PANEL = "Reading the table"
+from keras_dnn.cli.options import panel
 
-
-def _option(flag: str, metavar: str | None, description: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=description, rich_help_panel=PANEL, show_default=False)
+_option = panel("Reading the table")
 
 
 TableFile = Annotated[

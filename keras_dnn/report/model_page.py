@@ -16,7 +16,7 @@ from keras_dnn.tabular.reading import Column
 from keras_dnn.tabular.result import Training
 from keras_dnn.tabular.scoring.evaluation import Scored
 from keras_dnn.tabular.scoring.importance import owners, permutation_importance
-from keras_dnn.tabular.scoring.metrics import UNSEEN, measure
+from keras_dnn.tabular.scoring.metrics import BASELINE_NAMES, UNSEEN, measure
 from scratch_ref.notation import Array
 
 PARITY_ROWS = 64
@@ -32,6 +32,7 @@ def report_page(result: Training | Scored) -> str:
     """One self-contained HTML page, for what `train` or `evaluate` returned."""
     parts = _of_training(result) if isinstance(result, Training) else _of_evaluation(result)
     model = parts["model"]
+    parts["charts"].insert(0, charts.learning_curves(model.histories, model.task))
     return render(
         "model.html",
         **parts,
@@ -45,11 +46,7 @@ def report_page(result: Training | Scored) -> str:
 
 def _of_training(result: Training) -> dict[str, Any]:
     model = result.estimator.model_
-    parts: dict[str, Any] = {"charts": []}
-    if result.folds:
-        baseline = np.concatenate([fold.outputs for fold in result.baseline_folds])
-        parts = _scored(model, result.folds, {result.baseline_name.capitalize(): baseline})
-    parts["charts"].insert(0, charts.learning_curves(result.estimator.histories_, model.task))
+    parts = _scored(model, result.folds) if result.folds else {"charts": []}
     return parts | {
         "model": model,
         "readings": _readings(model, result.table.missing),
@@ -60,14 +57,16 @@ def _of_training(result: Training) -> dict[str, Any]:
 
 def _of_evaluation(result: Scored) -> dict[str, Any]:
     readings = _readings(result.model, result.frame.isna().sum().to_dict())
-    return _scored(result.model, [result], {}) | {"model": result.model, "readings": readings}
+    return _scored(result.model, [result]) | {"model": result.model, "readings": readings}
 
 
-def _scored(model: TableModel, folds: list[Scored], baselines: dict[str, Array]) -> dict[str, Any]:
+def _scored(model: TableModel, folds: list[Scored]) -> dict[str, Any]:
     """All that is drawn from the rows with known answers."""
     truth = np.concatenate([fold.truth for fold in folds])
     ours = np.concatenate([fold.outputs for fold in folds])
-    outputs = {"Network": ours, **baselines}
+    outputs = {"Network": ours}
+    if linear := [fold.baseline.outputs for fold in folds if fold.baseline]:
+        outputs[BASELINE_NAMES[model.task].capitalize()] = np.concatenate(linear)
     everyone = outputs | {"Constant guess": _constant_guess(model, truth, ours.shape)}
     importances = permutation_importance(*folds)
     parts = {

@@ -20,6 +20,7 @@ from keras_dnn.tabular.labels import target_column
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.reading import MAX_CLASSES, Column, describe_frame
 from keras_dnn.tabular.reading.limits import check_width
+from scratch_ref import History
 from scratch_ref.notation import Array
 
 OnProgress = Callable[[float], object] | None
@@ -102,12 +103,12 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         """Fit where the columns' kinds and formats are settled, as they are once a file has been read."""
         task, Y, classes, weight = self._targets(y, checked_weights(sample_weight, len(X)))
         seed = check_random_state(self.random_state).randint(2**31)
-        encoder, members, self.histories_ = fit_members(
+        encoder, members, histories = fit_members(
             self.get_params(), columns, to_inputs(X, columns), task, Y, weight, seed, on_progress
         )
         name = getattr(y, "name", None)  # of a Series: `evaluate` then finds the answers in a file
         target = target_column(name, classes) if isinstance(name, str) else None
-        self.model_ = TableModel(columns, encoder, members, classes, target)
+        self.model_ = TableModel(columns, encoder, members, classes, target, histories=histories)
         return self
 
     def _targets(self, y: Any, weight: Array | None) -> tuple[str, Array, Array | None, Array | None]:
@@ -143,6 +144,11 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
     def encode(self, X: Any) -> Array:
         """The matrix that `keras_model_` takes."""
         return self._model().encode(self._checked(X))
+
+    @property
+    def histories_(self) -> tuple[History, ...]:
+        """Each member's learning curves. For regression, the losses are of the standardised target."""
+        return self._model().histories
 
     @property
     def keras_model_(self) -> Any:

@@ -1,6 +1,6 @@
 """A trained model. It predicts with the NumPy reference, in float64, and needs no TensorFlow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from keras_dnn.tabular.encoding.encoder import Encoder
 from keras_dnn.tabular.encoding.inputs import to_inputs
 from keras_dnn.tabular.reading import Column
-from scratch_ref import Architecture, forward
+from scratch_ref import Architecture, History, forward
 from scratch_ref.notation import Array, Parameters
 
 CHUNK_ROWS = 256  # small enough that the activations reuse memory, and stay in the cache
@@ -34,6 +34,8 @@ class TableModel:
     classes: Array | None = None  # None for regression; of two, the second is the positive one
     target: Column | None = None  # how to read the answers from a file
     threshold: float = 0.5
+    histories: tuple[History, ...] = ()  # one for each member
+    baseline: Member | None = None  # the linear model that `train` fitted on the same rows
 
     @property
     def task(self) -> str:
@@ -73,6 +75,10 @@ class TableModel:
         """The position in `classes` of each row's predicted class."""
         index = (outputs[:, 0] >= self.threshold) if self.task == "binary" else outputs.argmax(axis=1)
         return index.astype(np.intp)
+
+    def linear(self) -> "TableModel | None":
+        """The baseline as a model of its own."""
+        return self.baseline and replace(self, members=(self.baseline,), histories=(), baseline=None)
 
     def to_keras(self) -> Any:
         """One stock functional model: the encoded matrix in, ŷ out."""

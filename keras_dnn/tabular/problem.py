@@ -75,9 +75,7 @@ class Problem:
 
         model = replace(inner.model_, classes=self.classes, target=self.target, threshold=inner.threshold)
         named = not {column.name for column in columns} <= set(positional(len(columns) + 1))
-        estimator = fitted_estimator(model, parameters, named)
-        estimator.histories_ = inner.histories_
-        return estimator
+        return fitted_estimator(model, parameters, named)
 
 
 def check_parameters(parameters: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from keras_dnn.tabular.estimators import DNNEstimator
 from keras_dnn.tabular.reading import Column, Table
 from keras_dnn.tabular.scoring.evaluation import Scored
-from keras_dnn.tabular.scoring.metrics import Metrics, measure
+from keras_dnn.tabular.scoring.metrics import BASELINE_NAMES, Metrics, measure
 from scratch_ref.notation import Array
 
 
@@ -18,7 +18,6 @@ class Training:
     estimator: DNNEstimator  # fitted on every row
     table: Table
     folds: list[Scored]  # each has a model fitted without the fold's rows, and its outputs for them
-    baseline_folds: list[Scored]  # the same for logistic or linear regression
     notices: list[str]  # the table's, then those of training
 
     @property
@@ -36,7 +35,7 @@ class Training:
 
     @property
     def baseline_name(self) -> str:
-        return "linear regression" if self.task == "regression" else "logistic regression"
+        return BASELINE_NAMES[self.task]
 
     @property
     def scoring(self) -> str:
@@ -70,7 +69,11 @@ class Training:
 
     @cached_property
     def baseline_metrics(self) -> Metrics:
-        return measure(self.estimator.model_, self.truth, self._outputs(self.baseline_folds))
+        return measure(
+            self.estimator.model_,
+            self.truth,
+            self._outputs([fold.baseline for fold in self.folds if fold.baseline]),
+        )
 
     def _outputs(self, folds: list[Scored]) -> Array:
         units = self.estimator.model_.members[0].arch.layer_sizes[-1]

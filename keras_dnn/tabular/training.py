@@ -2,16 +2,17 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from keras_dnn.tabular.estimators import DNNClassifier, DNNEstimator, DNNRegressor, OnProgress
-from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.problem import Problem, check_parameters
 from keras_dnn.tabular.reading import Table, read_table
 from keras_dnn.tabular.reading.names import listing
@@ -49,17 +50,22 @@ def train(
     plan = split(frame, truth, problem.classes is not None, random)
     stages = _stages([len(frame) - len(rows) for rows in plan.held_out] + [len(frame)], on_progress)
 
-    folds, baseline_folds = [], []
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")  # the task is settled
-        for rows in plan.held_out:
-            others = np.delete(np.arange(len(frame)), rows)
-            model, baseline = _fit_both(problem, parameters, others, random, next(stages))
-            folds.append(Scored.of(model, frame.iloc[rows], truth[rows]))
-            baseline_folds.append(Scored.of(baseline, folds[-1].frame, truth[rows]))
-        fitted = problem.fit(parameters, frame, truth, next(stages))
+    def fit(frame: pd.DataFrame, truth: Array) -> DNNEstimator:
+        """The model and its baseline. Even the encoder sees only these rows."""
+        with warnings.catch_warnings():  # scikit-learn would doubt the task, which is settled
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            fitted = problem.fit(parameters, frame, truth, next(stages))
+        class_weight = problem.by_position(parameters["class_weight"])
+        baseline = fit_baseline(fitted.model_, frame, truth, class_weight, random)
+        fitted.model_ = replace(fitted.model_, baseline=baseline)
+        return fitted
+
+    folds = []
+    for rows in plan.held_out:
+        others = np.delete(np.arange(len(frame)), rows)
+        folds.append(Scored.of(fit(frame.iloc[others], truth[others]).model_, frame.iloc[rows], truth[rows]))
     notices = [*problem.table.notices, *notices_of(problem, plan)]
-    return Training(fitted, problem.table, folds, baseline_folds, notices)
+    return Training(fit(frame, truth), problem.table, folds, notices)
 
 
 def table_of(data: Table | Source, estimator: DNNEstimator | None, reading: dict[str, Any]) -> Table:
@@ -78,19 +84,6 @@ def table_of(data: Table | Source, estimator: DNNEstimator | None, reading: dict
     if estimator is not None and (data.task == "regression") != (task == "regression"):
         raise ValueError(f"The estimator is for {task}, so read the table with task={task!r}.")
     return data
-
-
-def _fit_both(
-    problem: Problem,
-    parameters: Mapping[str, Any],
-    rows: Array,
-    random: np.random.RandomState,
-    on_progress: OnProgress,
-) -> tuple[TableModel, TableModel]:
-    """The model and its baseline. Even the encoder sees only these rows."""
-    frame, truth = problem.table.frame.iloc[rows], problem.truth[rows]
-    model = problem.fit(parameters, frame, truth, on_progress).model_
-    return model, fit_baseline(model, frame, truth, problem.by_position(parameters["class_weight"]), random)
 
 
 def _stages(sizes: list[int], report: OnProgress) -> Iterator[OnProgress]:

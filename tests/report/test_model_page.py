@@ -79,7 +79,8 @@ def test_the_page_from_evaluate_and_its_awkward_rows(cli, show):
     frame.assign(y=["maybe", *frame.y[1:]], b=[None, None, *frame.b[2:]]).to_csv("new.csv", index=False)
     assert cli("evaluate", "model.keras", "new.csv", "--threshold", "0", "--report", "page.html").status == 0
     page = show()
-    assert charts(page) == CURVES and not page.locator("#parity").count()
+    assert charts(page) == ["Learning curves", *CURVES] and not page.locator("#parity").count()
+    assert cells(page, "scores")[0][1:] == ["Network", "Logistic regression", "Constant guess"]
     assert cells(page, "confusion")[-1] == ["Unseen in training", "0", "1"]
     assert cells(page, "columns")[2][:3] == ["b", "numeric", "2"]
 

@@ -57,7 +57,7 @@ def test_the_scores_are_those_of_the_held_out_rows(train):
     assert_array_equal(fold.model.classes[fold.truth], frame["y"][fold.frame.index])
     linear = LogisticRegression().fit(fold.model.encode(others), others["y"])
     expected = linear.predict_proba(fold.model.encode(fold.frame))[:, 1:]
-    assert_allclose(result.baseline_folds[0].outputs, expected, atol=1e-9)
+    assert_allclose(result.folds[0].baseline.outputs, expected, atol=1e-9)
 
 
 def test_held_out_rows_have_no_say_in_the_model_that_scores_them(train):
@@ -150,7 +150,9 @@ def test_positive_threshold_and_class_weight_go_by_label(train):
     assert turned.metrics["recall"] == turned.baseline_metrics["recall"] == 1
     heavy = train(frame, epochs=40, positive=0, class_weight={"1": 20})
     assert heavy.estimator.class_weight == {1: 20}
-    assert heavy.estimator.predict(frame).sum() > plain.estimator.predict(frame).sum()
+    assert (
+        heavy.estimator.predict_proba(frame)[:, 0].mean() > plain.estimator.predict_proba(frame)[:, 1].mean()
+    )
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def fit_members(
     weight: Array | None,
     seed: int,
     on_progress: Callable[[float], object] | None,
-) -> tuple[Encoder, tuple[Member, ...], list[History]]:
+) -> tuple[Encoder, tuple[Member, ...], tuple[History, ...]]:
     if weight is not None:  # a row without weight must have no say in the encoding either
         rows = np.flatnonzero(weight)
         inputs, Y, weight = inputs.take(rows), Y[rows], weight[rows] / weight[rows].mean()
@@ -64,7 +64,7 @@ def fit_members(
         in_target_units(result.member, mean, spread)._replace(weight=member_weight)
         for result, member_weight in zip(results, weights.tolist(), strict=True)
     )
-    return encoder, tuple(members), [result.history for result in results]
+    return encoder, tuple(members), tuple(result.history for result in results)
 
 
 def location_and_spread(Y: Array) -> tuple[Array, Array]:
@@ -102,7 +102,9 @@ def input_gains(style: Style, recipe: Recipe, encoder: Encoder, relevance: Array
     if style.standardised:
         deviation = X[: len(encoder.numbers), :: max(X.shape[1] // FOLD_ROWS, 1)].std(axis=1, dtype=float)
         gains[: len(deviation)] = 1 / deviation.clip(0.2)
-    return gains if style.guided or recipe.bins else gains[: encoder.width - encoder.bins]
+    plain = encoder.width - encoder.bins
+    gains[plain:] *= style.bin_gain or 1  # bins that the user asked for are read by every member
+    return gains if style.bin_gain or recipe.bins else gains[:plain]
 
 
 def validation_folds(recipe: Recipe, Y: Array, task: str, random: np.random.Generator) -> list[Array]:

@@ -21,14 +21,16 @@ class Style(NamedTuple):
     learning_rate: float
     dropout: float
     initializer: str = "auto"
-    guided: bool = False  # reads the bins, and has each input scaled by its relevance
+    guided: bool = False  # has each input scaled by its relevance
+    bin_gain: float = 0.0  # scales the bins; at 0 they are not read at all
     standardised: bool = False  # has each number scaled by its deviation, not by its quartiles
 
 
 # No style wins on every table, and they err differently, so their weighted average beats each.
-GUIDED = Style((64, 64, 64), "silu", 0.03, 0.05, "lecun", guided=True)  # for thresholds and useless columns
-DEEP = Style((128, 128, 128), "silu", 0.02, 0.1)  # for columns that matter together
-SMOOTH = Style((128, 128), "tanh", 0.02, 0.1, standardised=True)  # for gentle trends
+# The first suits thresholds and useless columns, the second columns that matter together, the third trends.
+GUIDED = Style((96, 96), "silu", 0.025, 0.05, "lecun", guided=True, bin_gain=1)
+DEEP = Style((128, 128, 128), "silu", 0.02, 0.1)
+SMOOTH = Style((96, 96), "tanh", 0.01, 0.1, bin_gain=0.25, standardised=True)
 
 
 class Recipe:

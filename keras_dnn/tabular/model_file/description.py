@@ -11,7 +11,7 @@ from keras_dnn.tabular.encoding.encoder import Encoder
 from keras_dnn.tabular.encoding.inputs import number_names
 from keras_dnn.tabular.model import Member, TableModel
 from keras_dnn.tabular.reading import Column
-from scratch_ref import Architecture
+from scratch_ref import Architecture, History
 from scratch_ref.notation import Array, Parameters
 
 FORMAT_VERSION = 1
@@ -25,6 +25,40 @@ class Outline(NamedTuple):
 
     arch: Architecture
     weight: float
+
+
+class Curves(NamedTuple):
+    """A member's history, epoch by epoch."""
+
+    loss: tuple[float, ...]
+    validation_loss: tuple[float, ...]
+    kept_epoch: int
+
+    @classmethod
+    def of(cls, history: History) -> "Curves":
+        finite = np.nan_to_num(history.validation_loss, nan=np.finfo(float).max)
+        return cls(tuple(history.loss), tuple(finite.tolist()), history.kept_epoch)
+
+    def history(self) -> History:
+        return History([], list(self.loss), list(self.validation_loss), self.kept_epoch)
+
+    @property
+    def is_whole(self) -> bool:
+        return 1 <= self.kept_epoch <= len(self.loss) and len(self.validation_loss) in (0, len(self.loss))
+
+
+class Baseline(NamedTuple):
+    W: tuple[tuple[float, ...], ...]
+    b: tuple[float, ...]
+
+    @classmethod
+    def of(cls, member: Member) -> "Baseline":
+        W, b = member.parameters["W1"], member.parameters["b1"]
+        return cls(tuple(map(tuple, W.tolist())), tuple(b.ravel().tolist()))
+
+    def member(self, task: str) -> Member:
+        W = np.array(self.W)
+        return Member(Architecture(W.shape[::-1], task=task), {"W1": W, "b1": np.array(self.b)[:, None]})
 
 
 class Classes(NamedTuple):
@@ -54,6 +88,8 @@ class Description(NamedTuple):
     threshold: float
     encoder: Encoder
     members: tuple[Outline, ...]
+    curves: tuple[Curves, ...]
+    baseline: Baseline | None
     estimator: dict[str, Setting]
 
     @classmethod
@@ -74,6 +110,8 @@ class Description(NamedTuple):
             threshold=model.threshold,
             encoder=model.encoder,
             members=tuple(Outline(member.arch, member.weight) for member in model.members),
+            curves=tuple(map(Curves.of, model.histories)),
+            baseline=model.baseline and Baseline.of(model.baseline),
             estimator=settings,
         )
 
@@ -83,7 +121,11 @@ class Description(NamedTuple):
             for (arch, weight), parameters in zip(self.members, weights, strict=True)
         )
         classes = None if self.classes is None else self.classes.array()
-        return TableModel(self.columns, self.encoder, members, classes, self.target, self.threshold)
+        histories = tuple(curves.history() for curves in self.curves)
+        baseline = self.baseline and self.baseline.member(members[0].arch.task)
+        return TableModel(
+            self.columns, self.encoder, members, classes, self.target, self.threshold, histories, baseline
+        )
 
     def estimator_parameters(self) -> dict[str, Any]:
         settings: dict[str, Any] = dict(self.estimator)
@@ -121,6 +163,12 @@ class Description(NamedTuple):
         for arch, _ in self.members:
             yield arch.layer_sizes[0] == self.encoder.width, "a member's input size does not fit the encoder"
             yield (arch.task, arch.layer_sizes[-1]) == (task, outputs), "the members' outputs differ"
+
+        yield all(curves.is_whole for curves in self.curves), "a learning curve is incomplete"
+        if self.baseline:
+            W, b = self.baseline
+            fits = len(W) == len(b) == outputs and all(len(row) == self.encoder.width for row in W)
+            yield fits, "its baseline does not fit the encoder"
 
         count = {"binary": 2, "multiclass": outputs, "regression": 0}[task]
         classes = [] if self.classes is None else self.classes.array().tolist()

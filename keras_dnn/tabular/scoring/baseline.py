@@ -1,7 +1,6 @@
 """What a straight line makes of the same encoded rows: the score for a network to beat."""
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,8 @@ WORK = 2 * 10**7  # rows × weights. A linear model gains little from more, so i
 
 def fit_baseline(
     model: TableModel, frame: pd.DataFrame, truth: Array, class_weight: Any, random: np.random.RandomState
-) -> TableModel:
-    """`model` with one network of one layer, whose weights scikit-learn has found."""
+) -> Member:
+    """A network of one layer on `model`'s encoded matrix, whose weights scikit-learn has found."""
     arch = Architecture((model.encoder.width, model.members[0].arch.layer_sizes[-1]), task=model.task)
     rows = random.permutation(len(frame))[: np.clip(WORK // arch.size, FEW_ROWS, MANY_ROWS)]
     if model.classes is None:
@@ -33,4 +32,4 @@ def fit_baseline(
         warnings.simplefilter("ignore", ConvergenceWarning)  # near the optimum is near enough
         linear.fit(model.encode(frame.iloc[rows]), truth[rows])
     parameters = {"W1": np.atleast_2d(linear.coef_), "b1": np.reshape(linear.intercept_, (-1, 1))}
-    return replace(model, members=(Member(arch, parameters),))
+    return Member(arch, parameters)

@@ -43,6 +43,12 @@ class Scored:
     def metrics(self) -> Metrics:
         return measure(self.model, self.truth, self.outputs)
 
+    @cached_property
+    def baseline(self) -> "Scored | None":
+        """The same rows under the linear baseline, which a model has if it came from `train`."""
+        linear = self.model.linear()
+        return Scored.of(linear, self.frame, self.truth) if linear else None
+
     def __repr__(self) -> str:
         return f"Scored(task={self.task!r}, rows={self.rows}, metrics={self.metrics})"
 

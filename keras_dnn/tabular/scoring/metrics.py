@@ -10,6 +10,11 @@ from keras_dnn.tabular.model import TableModel
 from scratch_ref.notation import Array
 
 Metrics = dict[str, float | None]
+BASELINE_NAMES = {
+    "binary": "logistic regression",
+    "multiclass": "logistic regression",
+    "regression": "linear regression",
+}
 UNSEEN = -1  # in place of a class's position: a label that the model was not trained on
 
 
