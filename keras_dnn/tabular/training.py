@@ -49,14 +49,14 @@ def train(
     random = check_random_state(parameters["random_state"])
     plan = split(frame, truth, problem.classes is not None, random)
     stages = _stages([len(frame) - len(rows) for rows in plan.held_out] + [len(frame)], on_progress)
+    class_weight = problem.by_position(parameters["class_weight"])
 
     def fit(frame: pd.DataFrame, truth: Array) -> DNNEstimator:
         """The model and its baseline. Even the encoder sees only these rows."""
         with warnings.catch_warnings():  # scikit-learn would doubt the task, which is settled
             warnings.filterwarnings("ignore", "The number of unique classes")
             fitted = problem.fit(parameters, frame, truth, next(stages))
-        class_weight = problem.by_position(parameters["class_weight"])
-        baseline = fit_baseline(fitted.model_, frame, truth, class_weight, random)
+            baseline = fit_baseline(fitted.model_, frame, truth, class_weight, random)
         fitted.model_ = replace(fitted.model_, baseline=baseline)
         return fitted
 

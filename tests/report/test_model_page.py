@@ -85,7 +85,7 @@ def test_the_page_from_evaluate_and_its_awkward_rows(cli, show):
     assert cells(page, "columns")[2][:3] == ["b", "numeric", "2"]
 
     frame[:1].to_csv("one.csv", index=False)
-    assert charts(show(keras_dnn.evaluate("model.keras", "one.csv"))) == ["Calibration"]
+    assert charts(show(keras_dnn.evaluate("model.keras", "one.csv"))) == ["Learning curves", "Calibration"]
 
 
 def test_the_confusion_matrix_of_26_classes(show):

@@ -144,15 +144,13 @@ def test_labels_become_the_values_that_they_look_like(train, labels, classes):
 
 
 def test_positive_threshold_and_class_weight_go_by_label(train):
-    frame = noise(200).assign(y=lambda t: (t.x0 > 0.8).astype(int))
+    frame = noise(200).assign(y=lambda t: (t.x0 + 0.4 * np.sin(t.index) > 0.8).astype(int))
     plain, turned = train(frame, epochs=40), train(frame, epochs=40, positive=0, threshold=1e-9)
     assert turned.estimator.classes_.tolist() == [1, 0] and turned.metrics["roc_auc"] > 0.9
     assert turned.metrics["recall"] == turned.baseline_metrics["recall"] == 1
     heavy = train(frame, epochs=40, positive=0, class_weight={"1": 20})
     assert heavy.estimator.class_weight == {1: 20}
-    assert (
-        heavy.estimator.predict_proba(frame)[:, 0].mean() > plain.estimator.predict_proba(frame)[:, 1].mean()
-    )
+    assert heavy.estimator.predict(frame).sum() > plain.estimator.predict(frame).sum()
 
 
 @pytest.mark.parametrize(

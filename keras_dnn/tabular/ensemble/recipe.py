@@ -44,7 +44,7 @@ class Recipe:
         self.bins = at_most("bins", self.given["bins"], 0, MAX_BINS) if "bins" in self.given else None
         styles = (DEEP, GUIDED, SMOOTH) if self.bins == 0 else (GUIDED, DEEP, SMOOTH)
 
-        rounds = 5 if rows <= 20_000 else 3 if rows <= 50_000 else 2
+        rounds = 4 if rows <= 20_000 else 3 if rows <= 50_000 else 2
         self.members = at_most("members", self.given.get("members", rounds * len(styles)), 1, MAX_MEMBERS)
         self.styles = styles[: self.members]
         self.early_stopping = self.given.get("early_stopping", rows >= ROWS_TO_VALIDATE)
