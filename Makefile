@@ -21,6 +21,7 @@ bench: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.tables
+	$(BIN)/python -m benchmarks.reference_tables
 
 $(VENV)/installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)

@@ -5,7 +5,6 @@ target, task and catboost (CatBoost's test loss: log loss, or RMSE for regressio
 """
 
 import argparse
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean
@@ -14,6 +13,7 @@ import pandas as pd
 
 import keras_dnn
 from benchmarks.timing import seconds
+from keras_dnn.cli import silence_tensorflow
 from keras_dnn.cli.console import notice, print_table, say
 
 
@@ -56,8 +56,7 @@ def main() -> None:
     parser.add_argument("--catboost", action="store_true", help="also time CatBoost")
     parser.add_argument("--printed", action="store_true", help="also compare the score that train prints")
     options = parser.parse_args()
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    silence_tensorflow()
     if options.engine == "keras":
         import keras_dnn.network.engine  # noqa: F401 (the import is not timed)
 

@@ -1,7 +1,6 @@
 """Reading and prediction against their targets: `python -m benchmarks.tables [--rows N] [--train]`."""
 
 import argparse
-import os
 import tempfile
 from collections.abc import Iterator
 from itertools import chain
@@ -13,6 +12,7 @@ import pandas as pd
 
 import keras_dnn
 from benchmarks.timing import medians, python_process, seconds
+from keras_dnn.cli import silence_tensorflow
 from keras_dnn.cli.console import notice, print_table
 
 COLUMNS = 20
@@ -96,8 +96,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5, help="of each short measurement")
     parser.add_argument("--train", action="store_true", help="also train on the large table, on defaults")
     options = parser.parse_args()
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    silence_tensorflow()
 
     with tempfile.TemporaryDirectory() as folder:
         notice(f"Writing a table of {options.rows:,} × {COLUMNS}, and fitting a default model on 2,000 rows.")

@@ -5,7 +5,6 @@ compiling counts every time. Importing does not.
 """
 
 import argparse
-import os
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from statistics import median
@@ -14,6 +13,7 @@ import numpy as np
 
 from benchmarks.contenders import CONTENDERS, Work, ours
 from benchmarks.timing import medians, seconds
+from keras_dnn.cli import silence_tensorflow
 from keras_dnn.cli.console import notice, print_table, say
 
 WORK = {
@@ -77,8 +77,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=[*WORK, "reuse"], default=[*WORK, "reuse"])
     parser.add_argument("--repeats", type=int, default=3, help="the median is shown")
     options = parser.parse_args()
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    silence_tensorflow()
 
     for name in (name for name in WORK if name in options.only and (options.mnist or name != "mnist")):
         notice(f"Timing {name}: {WORK[name]}")

@@ -1,14 +1,12 @@
-import os
 import sys
 from dataclasses import dataclass
 
 import pytest
 from hypothesis import settings
 
-from keras_dnn.cli import main
+from keras_dnn.cli import main, silence_tensorflow
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+silence_tensorflow()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

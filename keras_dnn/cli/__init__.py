@@ -33,10 +33,14 @@ for command in (inspect, train, evaluate, predict, tune, parity, check, explain,
     app.command()(command)
 
 
-def main() -> None:
-    # TensorFlow starts silently only if both are set before it is imported.
+def silence_tensorflow() -> None:
+    """It starts silently only if both are set before it is imported."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+def main() -> None:
+    silence_tensorflow()
     atexit.register(gc.freeze)  # or Python spends a second collecting TensorFlow's objects on its way out
     try:
         app(prog_name="keras-dnn")
