@@ -40,7 +40,9 @@ def test_it_equals_shuffling_the_table_itself(tmp_path, metric):
 
 def test_a_column_learnt_by_heart_has_none_on_held_out_rows(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 21))).rename(columns={20: "y"})
-    result = trained(frame, tmp_path, hidden_layer_sizes=(64,), epochs=60, early_stopping=False, members=1)
+    result = trained(
+        frame, tmp_path, hidden_layer_sizes=(64,), epochs=60, early_stopping=False, members=1, bins=0
+    )
     seen = Scored.of(result.estimator.model_, result.table.frame, result.table.target.to_numpy())
     on_seen, held_out = (
         keras_dnn.permutation_importance(seen),
