@@ -7,6 +7,8 @@ import atexit
 import gc
 import os
 import sys
+import threading
+from multiprocessing.dummy import DummyProcess
 
 import typer
 
@@ -39,9 +41,17 @@ def silence_tensorflow() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 
+def await_workers() -> None:
+    """After Ctrl-C or an error, joblib's threads may still be in TensorFlow, which would crash on exit."""
+    for thread in threading.enumerate():
+        if isinstance(thread, DummyProcess):
+            thread.join(timeout=5)
+
+
 def main() -> None:
     silence_tensorflow()
     atexit.register(gc.freeze)  # or Python spends a second collecting TensorFlow's objects on its way out
+    atexit.register(await_workers)
     try:
         app(prog_name="keras-dnn")
     except (ValueError, OSError) as error:
