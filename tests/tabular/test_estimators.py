@@ -121,6 +121,13 @@ def test_the_units_of_the_table_do_not_matter(scale):
     np.testing.assert_allclose(scaled.predict(scale * (X + 5)) / scale - 5, plain.predict(X), atol=1e-6)
 
 
+def test_an_unseen_level_or_a_new_blank_is_the_average_of_the_levels():
+    frame = pd.DataFrame({"shop": ["a", "b", "b", "b"] * 20})
+    model = DNNRegressor(**SMALL).fit(frame, frame["shop"] == "a")
+    encoded = model.encode(pd.DataFrame({"shop": ["a", "new", None]}))
+    np.testing.assert_array_equal(encoded, [[1, 0], [0.25, 0.75], [0.25, 0.75]])
+
+
 def test_a_constant_column_has_no_effect_when_it_changes():
     X = noise()
     X[:, 2] = 7

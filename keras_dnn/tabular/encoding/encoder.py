@@ -37,7 +37,8 @@ class Number(NamedTuple):
 class Category(NamedTuple):
     name: str
     levels: tuple[str, ...]  # each has a one-hot input; "" stands for a missing cell
-    rare: tuple[str, ...] = ()  # seen in training, but encoded like an unseen level: all zeros
+    rare: tuple[str, ...] = ()  # seen in training, but encoded like an unseen level
+    unseen: tuple[float, ...] = ()  # the inputs for a level that has none of its own; () for all zeros
 
 
 def squash(z: Array) -> Array:
@@ -81,10 +82,14 @@ class Encoder:
         chunk = max(CHUNK_CELLS // max(self.width, 1), 64)
         for start in range(0, len(matrix), chunk):
             self._encode_numbers(inputs.numbers[start : start + chunk], matrix[start : start + chunk])
-        for positions, (codes, names) in zip(self._level_positions, inputs.categories, strict=True):
+        for category, positions, (codes, names) in zip(
+            self.categories, self._level_positions, inputs.categories, strict=True
+        ):
             position = np.array([positions.get(name, -1) for name in [*names, ""]])[codes]
             rows = np.flatnonzero(position >= 0)
             matrix[rows, position[rows]] = 1
+            if category.unseen and len(rows) < len(matrix):
+                matrix[np.ix_(position < 0, list(positions.values()))] = category.unseen
         return matrix
 
     @np.errstate(over="ignore")

@@ -51,7 +51,8 @@ def fit_categories(names: list[str], categories: list[Levels]) -> tuple[Category
     for name, (_, levels), seen in zip(names, categories, counts, strict=True):
         found = dict(zip(["", *levels], seen, strict=True))
         common = tuple(level for level in found if found[level] > rare_count)
-        fitted.append(
-            Category(name, common, tuple(level for level in found if 0 < found[level] <= rare_count))
-        )
+        rare = tuple(level for level in found if 0 < found[level] <= rare_count)
+        # Rare levels teach the network what all zeros mean. Without them, the average row is the safe guess.
+        unseen = () if rare else tuple(float(found[level] / seen.sum()) for level in common)
+        fitted.append(Category(name, common, rare, unseen))
     return tuple(fitted)

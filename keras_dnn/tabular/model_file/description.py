@@ -151,6 +151,7 @@ class Description(NamedTuple):
             "its encoder does not fit its columns",
         )
         yield all(ramp.low < ramp.high for number in numbers for ramp in number.ramps), "bin edges must rise"
+        yield all(len(c.unseen) in (0, len(c.levels)) for c in categories), "a category lacks some inputs"
         yield 0 <= self.threshold <= 1, "the threshold must lie between 0 and 1"
 
         weights = [member.weight for member in self.members]
