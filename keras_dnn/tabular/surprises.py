@@ -39,12 +39,12 @@ class Surprises:
 
     def notices(self) -> Iterator[str]:
         for name, count in (+self.blanks).items():
-            treated = "no level at all" if name in self.levels else "the typical value"
+            treated = "an unknown level" if name in self.levels else "the typical value"
             yield f"Column {name!r} is blank in {rows(count)}, but never was in training. Taken as {treated}."
         for name, count in (+self.unseen).items():
             yield (
                 f"Column {name!r} has a level unseen in training in {rows(count)}, "
-                f"such as {', '.join(self.examples[name])}. Taken as no level at all."
+                f"such as {', '.join(self.examples[name])}. Taken as an unknown level."
             )
 
 
