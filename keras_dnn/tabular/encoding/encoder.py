@@ -89,7 +89,7 @@ class Encoder:
             rows = np.flatnonzero(position >= 0)
             matrix[rows, position[rows]] = 1
             if category.unseen and len(rows) < len(matrix):
-                matrix[np.ix_(np.flatnonzero(position < 0), list(positions.values()))] = category.unseen
+                matrix[np.ix_(position < 0, np.fromiter(positions.values(), np.intp))] = category.unseen
         return matrix
 
     @np.errstate(over="ignore")
