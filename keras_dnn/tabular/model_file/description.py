@@ -151,7 +151,6 @@ class Description(NamedTuple):
             "its encoder does not fit its columns",
         )
         yield all(ramp.low < ramp.high for number in numbers for ramp in number.ramps), "bin edges must rise"
-        yield all(len(c.unseen) in (0, len(c.levels)) for c in categories), "a category lacks some inputs"
         yield 0 <= self.threshold <= 1, "the threshold must lie between 0 and 1"
 
         weights = [member.weight for member in self.members]
@@ -165,6 +164,7 @@ class Description(NamedTuple):
             yield arch.layer_sizes[0] == self.encoder.width, "a member's input size does not fit the encoder"
             yield (arch.task, arch.layer_sizes[-1]) == (task, outputs), "the members' outputs differ"
 
+        yield all(len(c.unseen) in (0, len(c.levels)) for c in categories), "a category lacks some inputs"
         yield all(curves.is_whole for curves in self.curves), "a learning curve is incomplete"
         if self.baseline:
             W, b = self.baseline
