@@ -12,6 +12,8 @@ from scratch_ref.outputs import OUTPUTS
 MAX_LAYERS = 200
 MAX_PARAMETERS = 100_000_000
 
+OUTPUT_ACTIVATIONS = {"binary": "sigmoid", "multiclass": "softmax", "regression": "linear"}
+
 NORM_EPSILON = float32_value("epsilon", 1e-3)
 NORM_MOMENTUM = float32_value("momentum", 0.99)
 
@@ -67,6 +69,10 @@ class Architecture:
         """The activation of each hidden layer."""
         names = self.activation
         return (names,) * (self.L - 1) if isinstance(names, str) else tuple(names)
+
+    @property
+    def output_activation(self) -> str:
+        return OUTPUT_ACTIVATIONS[self.task]
 
     def normalises(self, l: int) -> bool:
         return self.batch_norm and l < self.L

@@ -8,8 +8,6 @@ from scratch_ref.architecture import NORM_EPSILON, NORM_MOMENTUM, Architecture
 from scratch_ref.checks import one_of
 from scratch_ref.initializers import SUITED_TO
 
-OUTPUT_ACTIVATIONS = {"binary": "sigmoid", "multiclass": "softmax", "regression": "linear"}
-
 
 def build_model(arch: Architecture, dtype: str = "float32") -> keras.Model:
     """A functional model, rows in and ŷ out. Each layer is named after the tensor that it puts out."""
@@ -31,7 +29,7 @@ def build_layers(arch: Architecture, dtype: str, prefix: str = "") -> list[keras
     def add(kind: type[keras.Layer], name: str, **options: Any) -> None:
         layers.append(kind(name=prefix + name, dtype=dtype, **options))
 
-    for l, activation in enumerate([*arch.activations, OUTPUT_ACTIVATIONS[arch.task]], start=1):
+    for l, activation in enumerate([*arch.activations, arch.output_activation], start=1):
         initializer = SUITED_TO.get(activation, "he") if l < arch.L else "glorot"
         dense = {
             "units": arch.layer_sizes[l],

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from keras_dnn.tabular.model_file.description import Outline
 from scratch_ref.architecture import NORM_EPSILON, Architecture
 
-OUTPUT_ACTIVATIONS = {"binary": "sigmoid", "multiclass": "softmax", "regression": "linear"}
 Step = tuple[str, str, dict[str, Any]]  # a layer's name, its class, and the options that bear on its output
 
 
@@ -76,7 +75,7 @@ def _expected(members: Sequence[Outline]) -> dict[str, Layer]:
 
 
 def _chain(arch: Architecture, weight: float) -> Iterator[Step]:
-    for l, activation in enumerate([*arch.activations, OUTPUT_ACTIVATIONS[arch.task]], start=1):
+    for l, activation in enumerate([*arch.activations, arch.output_activation], start=1):
         dense = {"units": arch.layer_sizes[l], "activation": "linear", "use_bias": not arch.normalises(l)}
         yield f"U{l}" if arch.normalises(l) else f"Z{l}", "Dense", dense
         if arch.normalises(l):
