@@ -1,8 +1,6 @@
 """What training decides about a column, and prediction repeats."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 from keras_dnn.errors import InputError
 
@@ -34,18 +32,3 @@ class Column:
             )
         if self.decimal not in ("", ".", ",") or not 0 <= self.digits < 100 or self.period < 0:
             raise InputError(f"Column {self.name!r} has an impossible number format.")
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Column":
-        """Undo `dataclasses.asdict`, trusting nothing: the dictionary comes from a file."""
-        if not isinstance(stored, Mapping) or not {"name", "kind"} <= stored.keys():
-            raise InputError("A stored column needs a name and a kind.")
-        types = {field.name: field.type for field in fields(cls)}
-        values: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
-        }
-        for key, value in values.items():
-            is_words = isinstance(value, tuple) and all(isinstance(word, str) for word in value)
-            if types.get(key) != (tuple[str, ...] if is_words else type(value)):
-                raise InputError(f"A stored column has an unknown or malformed field {key!r}.")
-        return cls(**values)

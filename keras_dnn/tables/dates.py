@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from keras_dnn.tables.numbers import SPACES, Floats, Numbers, among, floats, matches, rewritten
+from keras_dnn.tables.numbers import SPACES, Floats, Numbers, among, extracted, floats, matches, rewritten
 
 Times = NDArray[np.datetime64]
 
@@ -42,7 +42,6 @@ REWRITES = {
     r"([ap])\.m\.?": r"\1m",
     r"^([a-z]{3} [a-z]{3} \d\d?) (\d\d:.*) (\d{4})$": r"\1 \3 \2",  # C's ctime: fri mar 1 09:00:00 2024
     r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]": r"\1-\2-\3",
-    **{rf"^(?:(\d{{4}})[- ]?q{q}|q{q}[- /](\d{{4}}))$": rf"\1\2-{3 * q - 2}-1" for q in (1, 2, 3, 4)},
     r"^(\d\d)([a-z]{3})(\d\d|\d{4})(?::|$)": r"\1 \2 \3 ",  # SAS and Stata: 31jan2024
     r"^(\d\d-[a-z]{3}-\d+ \d\d)\.(\d\d)\.": r"\1:\2:",  # Oracle: 31-jan-24 10.15.00
     r"([a-z])\.([- ])| de( )": r"\1\2\3",  # 31 janv. 2024 and 31 de enero de 2024
@@ -55,6 +54,19 @@ PARTS = (
     r" ?(?:z|utc|gmt)?(?:(?P<zone_sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
     rf"(?P<zone>{'|'.join(ZONES)})?)? ?$"
 )
+# The months in each part of a year, by its letter: a quarter is also a trimestre, and a half a semester.
+PART_MONTHS = {"m": 1, "q": 3, "t": 3, "k": 3, "h": 6, "s": 6, "fy": 12}
+PERIOD = r"^(?P<year>[12]\d{3})[-/:._ ]{0,3}(?P<part>[wmqtkhs]|fy)(?P<number>\d\d?)(?:[-d](?P<day>\d\d?))?$"
+YEAR_FIRST = {
+    r"^([1-4])([qh])[- ']?(\d\d|\d{4})$": r"\2\1 \3",  # 1q24
+    r"^([qh][1-4])[- /']+(\d\d)$": r"\1 '\2",
+    r"'(69|[7-9]\d)$": r"19\1",
+    r"'(\d\d)$": r"20\1",
+    r"^([wmqtkhs]\d\d?)[-/ ]?(\d{4})$": r"\2\1",
+    r"^fy ?(\d{4})$": r"\1fy1",
+}
+SEASON = r"^(?:fy ?)?(?P<first>[12]\d{3}) ?[-/–] ?(?P<second>\d\d|\d{4})$"
+SHORT_MONTH = rf"^(?P<month>{'|'.join(MONTHS)})(?:-| ?['’])(?P<year>\d\d)$"
 AMOUNT = r"\d+(?:\.\d+)?"
 DURATION = (  # the words between the amounts are those of pandas, Python, ISO 8601 and people
     rf"^(?P<sign>-)?p?(?:(?P<days>{AMOUNT}) ?d(?:ays?)?,? ?)?(?:\+?(?P<hour>\d+):(?P<minute>[0-5]\d)"
@@ -83,9 +95,11 @@ def read_dates(words: pa.Array) -> Dates:
     """Read stripped, lower-case words. A time with a zone becomes UTC."""
     if (iso := read_iso(pa.chunked_array([pc.ascii_upper(words)]))) is not None:
         return Dates(iso, iso)
+    starts: Times = np.full(len(words), NAT)
     if matches(words, r"[^\d:/.+ -]|  ").any():
         words = rewritten(words, REWRITES)
-    a, mark, b, c, *clock = (part.fill_null("") for part in pc.extract_regex(words, PARTS).flatten())
+        starts = _period_starts(words)
+    a, mark, b, c, *clock = extracted(words, PARTS)
     first, second, third = _field(a), _field(b), _field(c)
     year_first, no_day = matches(a, r"^\d{4}$"), among(c, [""])
     month_leads, month_follows = matches(a, "^[a-z]"), matches(b, "^[a-z]")
@@ -97,7 +111,7 @@ def read_dates(words: pa.Array) -> Dates:
     )
     last_year = np.select(
         [matches(c, r"^\d{4}$"), matches(c, r"^\d\d$"), no_day & matches(b, r"^\d{4}$")],
-        [third, third + np.where(third < 69, 2000, 1900), second],
+        [third, _full_year(third), second],
         np.nan,
     )
     year = np.where(loose & ~named, np.nan, np.where(year_first, first, last_year))
@@ -107,7 +121,7 @@ def read_dates(words: pa.Array) -> Dates:
         swapped = month_follows | (~month_leads & ~no_day & day_first)
         month = np.where(year_first | swapped, second, first)
         day = np.select([no_day, year_first, swapped], [1.0, third, first], second)
-        return _assemble(year, month, day, seconds)
+        return np.fmin(_assemble(year, month, day, seconds), starts)
 
     return Dates(reading(day_first=True), reading(day_first=False))
 
@@ -117,13 +131,24 @@ def read_local(words: pa.Array) -> Dates:
     return read_dates(rewritten(words, {r"(\d|[ap]m) (?:[a-z]{2,4}t|msk)( \d{4})?$": r"\1\2"}))
 
 
+def read_seasons(words: pa.Array) -> Dates:
+    """1990/91 and 1990-1991, as the start of the first year."""
+    first, second = map(_field, extracted(words, SEASON))
+    year = np.where((second == first + 1) | (second == (first + 1) % 100), first, np.nan)
+    return _or_dates(words, _assemble(year, 1, 1))
+
+
+def read_short_months(words: pa.Array) -> Dates:
+    """Oct-75, which is how a spreadsheet shows a month."""
+    month, year = map(_field, extracted(words, SHORT_MONTH))
+    return _or_dates(words, _assemble(_full_year(year), month, 1))
+
+
 def read_durations(words: pa.Array) -> Numbers:
     """Seconds, which for a time of day are those since midnight."""
     clocks = {SPACES: " ", r"([ap])\.m\.?": r"\1m", r"^(\d\d?)( ?[ap]m)$": r"\1:00\2", r"(:\d\d),": r"\1."}
     words = rewritten(words, clocks | {"^0$": "0s"})
-    sign, days, *clock, half, hours, minutes, seconds = (
-        part.fill_null("") for part in pc.extract_regex(words, DURATION).flatten()
-    )
+    sign, days, *clock, half, hours, minutes, seconds = extracted(words, DURATION)
     d, h, m, s, more_h, more_m, more_s = map(_or_zero, (days, *clock, hours, minutes, seconds))
     h = np.select([among(half, [""]), h > 12, among(half, ["am"])], [h, np.nan, h % 12], h % 12 + 12)
     time = 3600 * (h + more_h) + 60 * (m + more_m) + s + more_s
@@ -148,10 +173,32 @@ def without_placeholders(times: Times) -> Times:
 def from_numbers(numbers: Floats) -> Times:
     """In a column known to hold dates, 20240131 and a spreadsheet's 45322 are both that day."""
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
-    compact = _assemble(numbers // 10_000, numbers // 100 % 100, numbers % 100, 0 * numbers)
+    compact = _assemble(numbers // 10_000, numbers // 100 % 100, numbers % 100)
     is_serial = (numbers >= 10_000) & (numbers < 73_051)  # 1927 to 2099, so that 99999 is no date
     seconds = np.round(np.where(is_serial, numbers, 0) * 86_400).astype("timedelta64[s]")
     return np.where(is_serial, np.datetime64("1899-12-30", "us") + seconds, compact)
+
+
+def _or_dates(words: pa.Array, times: Times) -> Dates:
+    return Dates(*(np.where(np.isnat(times), usual, times) for usual in read_dates(words)))
+
+
+def _period_starts(words: pa.Array) -> Times:
+    """Of 2024Q1, 2024M01, H1 2024 or the ISO week 2024-W01, which is the one that holds 4 January."""
+    if not matches(words, r"\b[wmqtkhs]\d|\d_?[wmqtkhs][- '\d]|^fy").any():
+        return np.full(len(words), NAT)
+    year, part, number, day = extracted(rewritten(words, YEAR_FIRST), PERIOD)
+    y, n, d = _field(year), _field(number), np.nan_to_num(_field(day), nan=1)
+    by_months = _assemble(y, 1 + (n - 1) * _looked_up(part, PART_MONTHS), d)
+    is_week = among(part, ["w"]) & (n >= 1) & (n <= 53) & (d >= 1) & (d <= 7)
+    fourth = _assemble(np.where(is_week, y, np.nan), 1, 4).astype("datetime64[D]")
+    monday = np.busday_offset(fourth, 0, roll="backward", weekmask="Mon")
+    by_weeks = monday + np.where(is_week, 7 * n + d - 8, 0).astype("timedelta64[D]")
+    return np.where(is_week, by_weeks, by_months)
+
+
+def _full_year(two_digits: Floats) -> Floats:
+    return two_digits + np.where(two_digits < 69, 2000, 1900)
 
 
 def _field(text: pa.Array) -> Floats:
@@ -175,7 +222,7 @@ def _seconds(*clock: pa.Array) -> Floats:
     return np.asarray(3600 * h + 60 * m + s - offset - 3600 * np.nan_to_num(_looked_up(zone, ZONES)))
 
 
-def _assemble(year: Floats, month: Floats, day: Floats, seconds: Floats) -> Times:
+def _assemble(year: Floats, month: Floats | int, day: Floats | int, seconds: Floats | int = 0) -> Times:
     valid = (year >= 1000) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1) & ~np.isnan(seconds)
     months = np.where(valid, 12 * (year - 1970) + month - 1, 0).astype(np.int64).astype("datetime64[M]")
     days = months + np.where(valid, day - 1, 0).astype("timedelta64[D]")

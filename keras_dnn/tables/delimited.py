@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from keras_dnn.errors import InputError, Notice, Option
@@ -30,6 +31,7 @@ from keras_dnn.tables.layout import (
     skipping,
 )
 from keras_dnn.tables.names import fold, listing, positional
+from keras_dnn.tables.numbers import matches
 
 SEPARATORS = "\t;|,"  # a tie goes to the first, because commas also occur inside values
 FRAMING = re.compile(r"```.*|\+?-+(\+-+)+\+?|\(\d+ rows?\)")  # from Markdown and SQL shells
@@ -96,13 +98,14 @@ class Splitter:
     is_ragged: bool = False
 
     def blocks(self) -> Iterator[Block]:
+        self.texts = _cut_outside_quotes(self.texts) if self.dialect.quotes else self.texts
         for text in filter(None, self.texts):
             yield self._regular(text) or self._irregular(text)
 
     def _regular(self, text: str) -> Block | None:
-        """The block, if each of its lines is one full row."""
+        """The block, if it holds nothing but full rows."""
         separator, has_quotes = self.dialect.separator, self.dialect.quotes and '"' in text
-        if separator == " " or (has_quotes and f'{separator} "' in text):
+        if separator == " ":
             return None
         names = positional(self.fields)
         data = pa.scalar(text).as_buffer()  # Arrow's own memory, which its threads can free without Python
@@ -126,13 +129,21 @@ class Splitter:
             )
         except pa.ArrowInvalid:
             return None
-        rows = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-        if len(cells) != rows or "\n" in (cells[-1][-1].as_py() or ""):
+        lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        heights = np.ones(len(cells), np.int64)
+        if has_quotes and (
+            len(cells) != lines or f'{separator} "' in text or "\n" in (cells[-1][-1].as_py() or "")
+        ):
+            if not _is_quoted_by_the_book(text, separator):
+                return None
+            for column in cells.columns if len(cells) != lines else ():
+                heights += np.asarray(pc.count_substring(column, "\n").fill_null(0))
+        if heights.sum() != lines or any(
+            extra.null_count < len(cells) for extra in cells.columns[self.width :]
+        ):
             return None
-        if any(extra.null_count < rows for extra in cells.columns[self.width :]):
-            return None
-        self.line += rows
-        return Block(cells.select(range(self.width)), np.arange(self.line - rows, self.line))
+        self.line += lines
+        return Block(cells.select(range(self.width)), self.line - lines + heights.cumsum() - heights)
 
     def _irregular(self, text: str) -> Block:
         records = [(line, row) for line, row in self._records(text) if not _is_filler(row, self.width)]
@@ -197,6 +208,26 @@ class Splitter:
             *(Option("separator"), "."),
             line=line,
         )
+
+
+def _cut_outside_quotes(texts: Iterator[str]) -> Iterator[str]:
+    """A block that seems to end inside a quoted cell hands that row on to the next."""
+    text = next(texts, "")
+    for following in texts:
+        end, is_open = len(text), '"' in text and text.count('"') % 2 == 1
+        while is_open and end > max(0, len(text) - csv.field_size_limit()):
+            start = text.rfind("\n", 0, end - 1) + 1
+            end, is_open = start, text.count('"', start, end) % 2 == 0
+        end = len(text) if is_open else end
+        yield text[:end]
+        text = text[end:] + following
+    yield text
+
+
+def _is_quoted_by_the_book(text: str, separator: str) -> bool:
+    """Whether each quote opens a cell, closes it, or is doubled inside it. Arrow would overlook any other."""
+    ends = rf"\x{ord(separator):02x}\n"
+    return bool(matches(pa.array([text]), rf'^(?:(?:"(?:[^"]|"")*"|[^"{ends}]*)[{ends}])*$')[0])
 
 
 def _is_filler(row: list[str], width: int) -> bool:

@@ -15,7 +15,7 @@ from keras_dnn.tables import dates, numbers
 from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.levels import TRUTH, are_booleans
-from keras_dnn.tables.numbers import among, matches
+from keras_dnn.tables.numbers import among, extracted, matches
 
 Readings = dict[str, NDArray[Any]]  # the same words under each of two conventions
 DAY = 86_400
@@ -75,9 +75,23 @@ def _if_clock(column: Column, cells: Cells) -> Column | None:
 
 def _if_local(column: Column, cells: Cells) -> Column | None:
     """CST is in Chicago and in China. Where it is the only zone, or a zone is unknown, the clock will do."""
-    zones = set(pc.extract_regex(cells.words, dates.ZONE_NAME).flatten()[0].unique().drop_null().tolist())
+    zones = set(extracted(cells.words, dates.ZONE_NAME)[0].unique().tolist()) - {""}
     is_lone = len(zones) == 1 and zones <= dates.AMBIGUOUS_ZONES
     return column if is_lone or zones - {*dates.ZONES, "gmt"} else None
+
+
+def _if_seasons(column: Column, cells: Cells) -> Column | None:
+    """2010-11 alone may be November. Beside 2011-12, and with no month such as 2010-12, it is a season."""
+    spans = extracted(cells.words.filter(matches(cells.words, dates.SEASON)), dates.SEASON)
+    first, second = map(numbers.floats, spans)
+    return column if len(first) > 1 and ((second - first) % 100 == 1).all() else None
+
+
+def _if_short_months(column: Column, cells: Cells) -> Column | None:
+    """Numbers that start at 01 and stay within 31 are more likely days than years."""
+    years = [year for year in extracted(cells.words, dates.SHORT_MONTH)[1].tolist() if year]
+    are_most = 2 * len(years) > cells.filled.sum()
+    return column if are_most and not (min(years) == "01" and max(years) <= "31") else None
 
 
 def _as_is(column: Column, cells: Cells) -> Column:
@@ -99,7 +113,9 @@ FORMATS = {
     "local": Format(
         "date", "dates, by the local clock", dates.ZONE_NAME, dates.read_local, _if_local, YEAR_ONE
     ),
+    "season": Format("date", "seasons, by their first year", dates.SEASON, dates.read_seasons, _if_seasons),
     "date": Format("date", "dates", r"\d", dates.read_dates, _as_is, YEAR_ONE),
+    "month": Format("date", "months", dates.SHORT_MONTH, dates.read_short_months, _if_short_months),
 }
 
 

@@ -16,7 +16,7 @@ from keras_dnn.tables.formats import FORMATS, in_format, readings_of, unread
 from keras_dnn.tables.identifiers import ID, Clues, is_text, name_words, why_an_identifier
 from keras_dnn.tables.levels import MAX_LEVELS, MISSING_TEXT, are_booleans, level_name
 from keras_dnn.tables.names import listing
-from keras_dnn.tables.numbers import Floats, are_whole, matches, read_numbers
+from keras_dnn.tables.numbers import Floats, among, are_whole, matches, read_numbers
 from keras_dnn.tables.values import as_levels
 
 DATE = re.compile(r"(?<! to )\b(date|datetime|timestamp|fecha|dob)\b|datum\b")  # not sales_to_date
@@ -186,7 +186,9 @@ def _are_few(strays: NDArray[np.intp], good: NDArray[np.intp]) -> bool:
 def _worded(column: Column, cells: Cells, clues: Clues) -> Column:
     """Levels repeat. Cells that mostly differ are text if their words say something, and IDs if not."""
     found, levels = as_categorical(column, cells)
-    filled = len(cells.array) - int(cells.counts[matches(cells.spellings, r"^\s*\??\s*$")].sum())
+    filled = len(cells.array) - int(
+        cells.counts[among(pc.ascii_trim_whitespace(cells.spellings), ["", "?"])].sum()
+    )
     is_long = filled >= 8 or bool(ID.search(name_words(column.name)))
     all_differ = levels > 0.95 * filled and is_long and not found.boolean
     are_many = all_differ or levels > min(100, max(8, filled / 5))

@@ -33,11 +33,12 @@ class Numbers(NamedTuple):
 
 def read_numbers(words: pa.Array) -> Numbers:
     """Read stripped, lower-case words."""
+    if pc.all(pc.ascii_is_decimal(words)).as_py():
+        return Numbers(whole := floats(words), whole, pa.repeat("", len(words)))
     words = rewritten(words, {"[−–]": "-", "’": "'", SPACES: " "})
     if matches(words, r"\D-($|\D)|^- *[^\d.,]").any():  # dashes for zeros: 12.- and an accountant's $ -
         words = rewritten(words, {r"(\d[.,])--?": r"\100", rf"^({CURRENCY}) *-$|^- *({CURRENCY})$": r"\10\2"})
-    parts = pc.extract_regex(words, PARTS).flatten()
-    opening, sign, currency, inner, digits, exponent, after, unit, closing = (p.fill_null("") for p in parts)
+    opening, sign, currency, inner, digits, exponent, after, unit, closing = extracted(words, PARTS)
     signs = _joined(opening, sign, inner, after, closing)
     units = pc.replace_substring_regex(_joined(currency, unit), r"^([a-z]{2,})s$", r"\1")  # 1 year, 2 years
     factor = np.select([among(signs, ["", "+"]), among(signs, ["-", "()"])], [1.0, -1.0], np.nan)
@@ -73,6 +74,11 @@ def rewritten(words: pa.Array, replacements: dict[str, str]) -> pa.Array:
         if matches(words, pattern).any():  # searching is far quicker than replacing nothing
             words = pc.replace_substring_regex(words, pattern, replacement)
     return words
+
+
+def extracted(words: pa.Array, pattern: str) -> list[pa.Array]:
+    """Each named group of the pattern. It is empty where a word does not match."""
+    return [group.fill_null("") for group in pc.extract_regex(words, pattern).flatten()]
 
 
 def among(words: pa.Array, choices: list[str]) -> NDArray[np.bool_]:

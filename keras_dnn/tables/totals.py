@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from keras_dnn.tables.cells import to_words
+from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.numbers import Floats, matches, read_numbers
 
 TOTAL = r"(?i)^\s*((grand )?total[se]?( général| general)?|sum|summe|somme|gesamt(ergebnis|summe)?):?\s*$"
@@ -88,12 +88,13 @@ def _near(values: Floats, sums: Floats) -> NDArray[np.bool_]:
 
 def _are_sums(cells: pa.Table, fewest: int) -> bool:
     """Whether at least half of the last row's numbers are the sums of their columns."""
-    for tail in _numbers(cells[-FEWEST_TERMS - 1 :]):
-        needed = max(fewest, np.isfinite(tail[:, -1]).sum() / 2)
-        if (tail[:, -1] > np.fmax.reduce(tail[:, :-1], axis=1, initial=0)).sum() >= needed:
-            break  # only now is it worth reading every row
-    else:
+    tails = np.array(_numbers(cells[-FEWEST_TERMS - 1 :]))
+    are_largest = tails[..., -1] > np.fmax.reduce(tails[..., :-1], axis=-1, initial=0)
+    enough = np.maximum(fewest, np.isfinite(tails[..., -1]).sum(axis=1) / 2)
+    if not (is_likely := are_largest.sum(axis=1) >= enough).any():
         return False
+    needed = enough[is_likely][0]
+    cells = cells.select(np.flatnonzero(are_largest.any(axis=0)).tolist())  # worth reading in every row
     for values in _numbers(cells):
         last, terms = values[:, -1], np.nan_to_num(values[:, :-1])
         is_sum = _near(last, terms.sum(axis=1)) & (last > terms.max(axis=1))
@@ -105,7 +106,9 @@ def _are_sums(cells: pa.Table, fewest: int) -> bool:
 
 def _numbers(cells: pa.Table) -> tuple[Floats, Floats]:
     """A row for each column, read with decimal points and with decimal commas."""
-    text = pa.concat_arrays([chunk for column in cells.columns for chunk in column.chunks])
-    point, comma, _ = read_numbers(to_words(text))
-    point, comma = (np.where(np.abs(x) < 1e300, x, np.nan).reshape(-1, len(cells)) for x in (point, comma))
+    text = Cells(pa.chunked_array([chunk for column in cells.columns for chunk in column.chunks]))
+    point, comma = (
+        np.where(np.abs(x) < 1e300, x, np.nan)[text.codes].reshape(-1, len(cells))
+        for x in read_numbers(text.words)[:2]
+    )
     return point, comma

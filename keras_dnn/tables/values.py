@@ -112,9 +112,10 @@ def as_categories(column: Column, cells: Cells) -> pd.Categorical:
     """Each level under its commonest spelling. Text stays as it was written."""
     codes, shown = as_levels(column, cells)
     if column.kind != "text":
-        order = np.argsort(-cells.counts, kind="stable")
-        levels, first = np.unique(codes[order], return_index=True)
-        shown = pc.utf8_trim(_spellings(column, cells).take(order[first[levels >= 0]]), PADDING)
+        rarest_first = np.argsort(-cells.counts, kind="stable")[::-1]
+        commonest = np.empty(len(shown) + 1, np.intp)  # the last place takes the missing cells
+        commonest[codes[rarest_first]] = rarest_first
+        shown = pc.utf8_trim(_spellings(column, cells).take(commonest[:-1]), PADDING)
     return pd.Categorical.from_codes(codes[cells.codes], pd.Index(shown.to_pandas()), validate=False)
 
 

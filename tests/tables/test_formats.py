@@ -54,6 +54,24 @@ DATES = {
     },
     "decomposed": {"1. März 2024": "2024-03-01", "2. Ma\u0308rz 2024": "2024-03-02"},
     "quarters": {"2024Q2": "2024-04-01", "Q4 2023": "2023-10-01"},
+    "other quarters": {
+        "Q42010": "2010-10-01",
+        "1Q24": "2024-01-01",
+        "Q3 '99": "1999-07-01",
+        "2020-T2": "2020-04-01",
+    },
+    "halves": {"2020H2": "2020-07-01", "2021-S1": "2021-01-01", "H2 2019": "2019-07-01"},
+    "numbered months": {"2020M01": "2020-01-01", "2020 M12": "2020-12-01", "1960m3": "1960-03-01"},
+    "weeks": {
+        "2020-W01": "2019-12-30",
+        "2020W53": "2020-12-28",
+        "1991 W06": "1991-02-04",
+        "2021-W01-7": "2021-01-10",
+    },
+    "seasons": {"1990/91": "1990", "1999-00": "1999", "2003-2004": "2003", "FY 2010/11": "2010"},
+    "seasons that could be months": {"2009-10": "2009", "2010-11": "2010", "2011-12": "2011"},
+    "months that could be seasons": {"2010-10": "2010-10", "2010-11": "2010-11", "2011-12": "2011-12"},
+    "a spreadsheet's months": {"Oct-75": "1975-10", "Aug-12": "2012-08", "Jan '20": "2020-01"},
     "Chinese": {"2024年3月1日": "2024-03-01"},
 }
 
@@ -76,9 +94,17 @@ def test_one_flag_far_down_is_enough(column):
 
 
 @pytest.mark.parametrize(
-    "cells", [["2", "2*", "3", "4*"] * 5, ["5 m", "7", "9 m", "8"] * 5, ["3 d", "4 c"] * 9]
+    "cells",
+    [
+        ["2", "2*", "3", "4*"] * 5,
+        ["5 m", "7", "9 m", "8"] * 5,
+        ["3 d", "4 c"] * 9,
+        ["1960-64", "1965-69"] * 9,
+        ["Oct-01", "Oct-02", "Nov-30"] * 9,
+        ["2020Q5", "2020M13", "2020-W54", "7001M01"] * 9,
+    ],
 )
-def test_grades_and_mixed_units_are_not_guessed_at(column, cells):
+def test_grades_mixed_units_and_codes_are_not_guessed_at(column, cells):
     assert column(cells).columns[0].kind == "categorical"
 
 
@@ -137,8 +163,8 @@ def test_periods_and_year_one_in_parquet(tmp_path):
 
 def test_a_column_stored_without_a_format_reads_as_it_did(save):
     columns = [
-        Column.from_dict({"name": "x", "kind": "numeric", "missing": ["12.5*"]}),
-        Column.from_dict({"name": "t", "kind": "date", "missing": ["2024-03-01 10:00 cst"]}),
+        Column("x", "numeric", missing=("12.5*",)),
+        Column("t", "date", missing=("2024-03-01 10:00 cst",)),
     ]
     [batch] = read_batches(save("x,t\n12.5*,2024-03-01 10:00 CST\n3,2024-03-02\n"), columns)
     assert batch.missing == {"x": 1, "t": 1}
@@ -147,3 +173,8 @@ def test_a_column_stored_without_a_format_reads_as_it_did(save):
 def test_an_unknown_format_is_refused(save):
     with pytest.raises(InputError, match="unknown format 'roman'"):
         next(read_batches(save("x\nIV\n"), [Column("x", "numeric", format="roman")]))
+
+
+def test_every_iso_week_starts_on_its_monday(column):
+    mondays = pd.date_range("1999-12-27", "2028", freq="W-MON")
+    assert column(mondays.strftime("%G-W%V")).frame["x"].tolist() == mondays.tolist()

@@ -1,10 +1,10 @@
 import json
-from dataclasses import asdict
 
 import numpy as np
 import pytest
 
 from keras_dnn.tables import Column
+from keras_dnn.tabular.model_file.records import revived, stored
 
 DISTINCT = [1000 + 7 * row for row in range(60)]
 
@@ -102,12 +102,12 @@ def test_columns_survive_json(read):
         "a;b;c;d\n1.234,5 €;13.01.2024;007;x\n2,5 €;01.02.2024;012;y\n", missing={"a": 0}, target="d"
     )
     for column in (*table.columns, table.target_column):
-        assert Column.from_dict(json.loads(json.dumps(asdict(column)))) == column
+        assert revived(Column, json.loads(json.dumps(stored(column))), "a column") == column
 
 
 @pytest.mark.parametrize(
     "damage", [{"kind": "prose"}, {"name": 5}, {"missing": [1]}, {"new": 1}, {"digits": 10**9}]
 )
 def test_damaged_columns_are_refused(damage):
-    with pytest.raises(ValueError, match=r"(?i)column|kind"):
-        Column.from_dict({"name": "x", "kind": "numeric"} | damage)
+    with pytest.raises(ValueError, match=r"(?i)column|kind|damaged"):
+        revived(Column, {"name": "x", "kind": "numeric"} | damage, "a column")

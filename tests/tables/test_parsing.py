@@ -123,3 +123,11 @@ def test_other_columns_settle_it_with_a_notice(read):
     table = read("a;b\n1.234;2,5\n5.678;3,5\n")
     assert table.frame["a"].tolist() == [1234, 5678]
     assert "decimal=','" in table.notices[0]
+
+
+def test_cells_of_several_lines_keep_their_lines_across_blocks(read, small_blocks):
+    notes = [f'row {i}, "so" it is' + "\nand more" * (i % 4) for i in range(200)]
+    rows = [f'{i % 7},"{note.replace(chr(34), chr(34) * 2)}"\n' for i, note in enumerate(notes)]
+    table = read("x,note\n" + "".join(rows), kinds={"note": "text"})
+    assert table.frame["note"].tolist() == notes
+    assert table.lines.tolist() == [2 + "".join(rows[:i]).count("\n") for i in range(200)]
