@@ -17,6 +17,7 @@ from keras_dnn.cli.inspect import inspect
 from keras_dnn.cli.lesson import lesson
 from keras_dnn.cli.parity import parity
 from keras_dnn.cli.predict import predict
+from keras_dnn.cli.sample import sample
 from keras_dnn.cli.train import train
 from keras_dnn.cli.tune import tune
 from keras_dnn.errors import InputError
@@ -52,6 +53,7 @@ for command in (
     diagnose,
     explain,
     lesson,
+    sample,
 ):
     app.command(cls=Command)(command)
 

@@ -14,10 +14,14 @@ MEASURES = ("HbA1c", "Age", "BMI", "Waist", "BloodPressure", "HDL", "Cholesterol
 MNIST_ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 
 
-def diabetes_table() -> pd.DataFrame:
+def diabetes_file() -> Path:
     package = Path(__file__).parents[1]
     home = package if (package / "data").is_dir() else package.parent  # a wheel, or else a checkout
-    return pd.read_csv(home / "data" / "diabetes.csv")
+    return home / "data" / "diabetes.csv"
+
+
+def diabetes_table() -> pd.DataFrame:
+    return pd.read_csv(diabetes_file())
 
 
 def diabetes(columns: int = len(MEASURES)) -> Examples:
