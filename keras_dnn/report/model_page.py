@@ -14,11 +14,15 @@ from keras_dnn.report.charts import BLUE, ORANGE, Chart, Key
 from keras_dnn.report.figures import INK
 from keras_dnn.report.pages import render
 from keras_dnn.report.profile_charts import profile_charts
-from keras_dnn.tables import Column
+from keras_dnn.tables import Column, Table
+from keras_dnn.tabular.dataset import Dataset
+from keras_dnn.tabular.dependence.series import with_parts
+from keras_dnn.tabular.encoding.raw import to_inputs
 from keras_dnn.tabular.importance import permutation_importance
 from keras_dnn.tabular.labels import labels_of
 from keras_dnn.tabular.metrics import UNSEEN, main_metric
 from keras_dnn.tabular.model import TableModel
+from keras_dnn.tabular.preparing import variables_of
 from keras_dnn.tabular.profiles import partial_dependence
 from keras_dnn.tabular.scoring import Judgement, Scored, baseline_name
 from keras_dnn.tabular.training import Training
@@ -58,7 +62,7 @@ def _of_training(result: Training) -> dict[str, Any]:
     model, table, parts = result.estimator.model_, result.table, dict[str, Any](charts=[])
     if result.judgement:
         parts = _scored(model, result.folds, result.judgement, table.frame)
-        parts["timeline"] = _timeline(model, result.folds, None if result.validated else table.unused)
+        parts["timeline"] = _timeline(model, result.folds, None if result.validated else table)
     return parts | {
         "model": model,
         "readings": _readings(model, table.missing),
@@ -115,16 +119,34 @@ def _pooled(folds: Sequence[Scored]) -> tuple[Array, dict[Key, Array], Array]:
     return np.concatenate([fold.truth for fold in folds]), outputs, weight
 
 
-def _timeline(model: TableModel, folds: Sequence[Scored], unused: pd.DataFrame | None) -> Chart | None:
-    """For a series. Its column of times may be no feature, and is then among the `unused`."""
+def _times(
+    model: TableModel, frame: pd.DataFrame, unused: pd.DataFrame, name: str
+) -> tuple[Array, list[str]]:
+    """Each row's time, and the columns that tell it: a year goes with those of its months or weeks."""
+    times = (frame if name in frame else unused)[name].to_numpy()
+    if times.dtype.kind != "f":
+        return times, [name]
+    dataset = Dataset(model.columns, to_inputs(frame, model.columns), times, model.task)
+    variables = {one.name: one for one in variables_of(dataset, unused)}
+    finer = list(with_parts(variables[name], list(variables.values()))) if name in variables else []
+    if not finer:
+        return times, [name]
+    years = max(finer, key=lambda one: one.count)
+    months, share = np.divmod(12 * (years.values - 1970) + 1e-9, 1)  # NaN becomes NaT
+    start, end = ((months + k).astype("datetime64[M]").astype("datetime64[s]") for k in (0, 1))
+    return start + share * (end - start), [name, *years.parts]
+
+
+def _timeline(model: TableModel, folds: Sequence[Scored], table: Table | None) -> Chart | None:
+    """For a series. Of the `table` that the folds come from, an unused column too may tell the time."""
     name = model.split.column
     if model.split.kind != "time":
         return None
-    if name in folds[0].frame:
-        moments, along = pd.concat([fold.frame[name] for fold in folds]).to_numpy(), f"by {name!r}"
-    elif unused is not None and name in unused:
-        moments = unused[name].to_numpy()[np.concatenate([fold.frame.index for fold in folds])]
-        along = f"by {name!r}"
+    frame, unused = (table.frame, table.unused) if table else (folds[0].frame, pd.DataFrame())
+    if name and name in (*frame, *unused):
+        times, columns = _times(model, frame, unused, name)
+        moments = times[np.concatenate([fold.frame.index for fold in folds])]
+        along = f"by {' and '.join(map(repr, columns))}"
     elif all(fold.units is not None for fold in folds):
         moments, along = np.concatenate([np.asarray(fold.units) for fold in folds]), "in order of time"
     else:

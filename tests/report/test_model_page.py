@@ -151,6 +151,15 @@ def test_a_series_is_shown_over_time(show, options):
     assert page.inner_text("header code") == "split='random'"
 
 
+def test_a_year_is_shown_with_its_months():
+    days = pd.date_range("2000", periods=120, freq="MS")
+    frame = pd.DataFrame({"year": days.year, "month": days.month_name(), "y": np.sqrt(np.arange(120))})
+    trained = keras_dnn.train(frame, target="y", **QUICK)
+    for result in (trained, keras_dnn.evaluate(trained.estimator, frame)):
+        timeline = keras_dnn.report_page(result).partition('id="timeline"')[2].partition("</figure>")[0]
+        assert "and &#39;month&#39;" in timeline and "the mean of" not in timeline
+
+
 def test_options_can_be_spelled_as_flags():
     page = keras_dnn.report_page(keras_dnn.train(write(), target="y", **QUICK), spell)
     assert "<code>--time</code> or <code>--group</code>" in page
