@@ -8,6 +8,7 @@ import typer
 from keras_dnn.cli.bars import progress
 from keras_dnn.cli.console import DIFFERENT, print_json, print_table, say
 from keras_dnn.cli.options import FILE, TABLE, Flag, Group, JsonFlag, Keywords, TableFile, Target, takes
+from keras_dnn.report import listings
 
 FIT = Group(
     "As you call fit",
@@ -50,15 +51,5 @@ def diagnose(
         say(diagnosis)
         if diagnosis.layers and not diagnosis.healthy:
             say()
-            rows = [
-                [
-                    layer.name,
-                    layer.activation or "",
-                    f"{layer.output_size:.2g}",
-                    f"{layer.gradient_size:.2g}",
-                    "" if layer.moved is None else f"{layer.moved:.2g}",
-                ]
-                for layer in diagnosis.layers
-            ]
-            print_table(["Layer", "Activation", "Output size", "Gradient size", "Weights moved"], rows)
+            print_table(*listings.of_layers(diagnosis.layers))
     raise typer.Exit(0 if diagnosis.healthy else DIFFERENT)

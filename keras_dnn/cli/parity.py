@@ -19,6 +19,7 @@ from keras_dnn.cli.options import (
     refuse,
     takes,
 )
+from keras_dnn.report import listings
 
 if TYPE_CHECKING:
     from keras_dnn.parity.comparison import Comparison, Row
@@ -60,13 +61,10 @@ def parity(
     else:
         refuse(given(data=data), "needs a MODEL to feed")
         from keras_dnn.parity.networks import architecture, compare_network
-        from scratch_ref.architecture import LOSSES
 
         dtype = design.pop("dtype", None)
         if design.get("loss") != "quantile":
             refuse(given(quantile=design.get("quantile")), "applies only to the quantile loss")
-        if design.get("loss") in LOSSES["regression"]:
-            design.setdefault("task", "regression")
         arch = architecture(design.pop("layer_sizes", LAYERS), **design)
         comparison = compare_network(arch, seed=seed, **given(dtype=dtype, examples=examples))
         sizes, activations = "-".join(map(str, arch.layer_sizes)), dict.fromkeys(arch.activations)
@@ -83,17 +81,8 @@ def parity(
 def show(title: str, comparison: "Comparison") -> None:
     say(f"NumPy (ours) against Keras (theirs): {title}\n")
     shown = worst_of_each_member(comparison) if comparison[0].name.startswith("member") else comparison
-    rows = [
-        [
-            row.name,
-            " × ".join(map(str, row.shape)) or "scalar",
-            *("" if share is None else f"{share:.1e}" for share in (row.error, row.allowance)),
-            "rounding" if row.on_floor else "ok" if row.passed else "DIFFERS",
-        ]
-        for row in shown
-    ]
-    print_table(["Tensor", "Shape", "Error", "Allowance", "Result"], rows)
-    say("\nError and allowance are shares of the tensor's largest magnitude.")
+    print_table(*listings.of_tensors(shown))
+    say(f"\n{listings.SHARES}")
     if len(shown) < len(comparison):
         say("Each member is shown by its worst tensor. --json has them all.")
     say(comparison.verdict, style="green" if comparison.passed else "red")

@@ -14,9 +14,8 @@ if TYPE_CHECKING:
     from keras_dnn.tabular.training import Training
 
 ModelOut = Annotated[str, typer.Option("--out", metavar="FILE", help="Where to save the model.")]
-Threshold = Annotated[
-    float | None, typer.Option(metavar="P", help="Predict the positive label from this probability up.")
-]
+THRESHOLD = Flag(float, "P", "Predict the positive label from this probability up.")
+Threshold = Annotated[float | None, typer.Option(metavar=THRESHOLD.metavar, help=THRESHOLD.help)]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Train on the workers of this Dask scheduler.")
 ]
@@ -67,7 +66,7 @@ DECISION = Group(
     "The decision between classes",
     {
         "positive": Flag(str, "LABEL", "Which of two labels is the positive one."),
-        "threshold": Flag(float, "P", "Predict the positive label from this probability up."),
+        "threshold": THRESHOLD,
         "costs": Flag(
             str, "FP,FN", "Choose the threshold from the costs of a false alarm and a miss.", _costs
         ),

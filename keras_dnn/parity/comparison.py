@@ -73,6 +73,11 @@ class Comparison(tuple[Row, ...]):
         rest = f" Not checked: {'; '.join(self.unchecked)}." if self.unchecked else ""
         return f"All {len(self)} tensors agree{floor}.{rest}"
 
+    def _repr_html_(self) -> str:
+        from keras_dnn.report.notebook import html
+
+        return html(self)
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "passed": self.passed,

@@ -22,7 +22,7 @@ from keras_dnn.parity.foreign.feeds import given_inputs, random_inputs
 from keras_dnn.parity.foreign.recording import Minikeras, Recording, Trial, replaced
 from keras_dnn.parity.foreign.shaking import Floors, as_columns
 from keras_dnn.parity.foreign.twin import NOISE, Twin, width
-from keras_dnn.parity.foreign.vetting import is_foreign, load_with_objective
+from keras_dnn.parity.foreign.vetting import is_foreign, load_foreign
 from keras_dnn.parity.networks import row_count
 from keras_dnn.parity.trained import compare_members
 from keras_dnn.tables.names import listing
@@ -55,7 +55,7 @@ def compare_model(
             if drop:
                 raise InputError(f"{model} knows which columns it takes, so there is none to drop")
             return compare_members(load_model(model), data, examples, seed, reading)
-        model, *saved = load_with_objective(Path(model))
+        model, *saved = load_foreign(Path(model))
 
     from keras_dnn.network import foreign
 

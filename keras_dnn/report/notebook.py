@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
+from keras_dnn.report import listings
+
 if TYPE_CHECKING:
     from keras_dnn.checker.diagnosing.causes import Diagnosis
     from keras_dnn.checker.verdict import CheckResult
@@ -69,17 +71,8 @@ def plot(panels: Sequence["Panel"]) -> Markup:
 
 def of_comparison(comparison: "Comparison") -> Iterable[Markup]:
     yield verdict(comparison.verdict, comparison.passed)
-    rows = [
-        [
-            row.name,
-            " × ".join(map(str, row.shape)) or "scalar",
-            *("" if share is None else f"{share:.1e}" for share in (row.error, row.allowance)),
-            "rounding" if row.on_floor else "ok" if row.passed else "DIFFERS",
-        ]
-        for row in comparison
-    ]
-    yield table(["Tensor", "Shape", "Error", "Allowance", "Result"], rows)
-    yield paragraph("Error and allowance are shares of the tensor's largest magnitude.")
+    yield table(*listings.of_tensors(comparison))
+    yield paragraph(listings.SHARES)
 
 
 def of_explanation(explanation: "Explanation") -> Iterable[Markup]:
@@ -117,16 +110,8 @@ def of_diagnosis(diagnosis: "Diagnosis") -> Iterable[Markup]:
             ["Seen", "Change", "Evidence"], [(c.seen, c.change, c.evidence) for c in diagnosis.causes]
         )
     yield from map(paragraph, [diagnosis.summary, *diagnosis.notes])
-    rows = [
-        [layer.name, layer.activation or ""]
-        + [
-            "" if size is None else f"{size:.2g}"
-            for size in (layer.output_size, layer.gradient_size, layer.moved)
-        ]
-        for layer in diagnosis.layers
-    ]
-    if rows:
-        yield table(["Layer", "Activation", "Output size", "Gradient size", "Weights moved"], rows)
+    if diagnosis.layers:
+        yield table(*listings.of_layers(diagnosis.layers))
 
 
 def of_scores(result: Any) -> Iterable[Markup]:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.errors import InputError, Option
-from keras_dnn.parity.foreign.vetting import load_with_objective
+from keras_dnn.parity.foreign.feeds import whole_table
+from keras_dnn.parity.foreign.vetting import load_foreign
 from keras_dnn.parity.networks import random_targets
-from keras_dnn.tables import as_frame, listing, locate, read_table
+from keras_dnn.tables import as_frame, listing, locate
 from keras_dnn.teaching.examples import Example, as_text, check_row, numbered_classes, numbered_inputs
 from scratch_ref import Architecture
 from scratch_ref.notation import Array
@@ -22,7 +23,7 @@ def keras_example(
 ) -> Example:
     saved_loss = None
     if isinstance(model, str | PathLike):
-        model, saved_loss, _ = load_with_objective(Path(model))
+        model, saved_loss, _ = load_foreign(Path(model))
     from keras_dnn.network.translation import example_shape, run_example, translate
 
     arch, parameters, before, notes = translate(model, saved_loss)
@@ -56,7 +57,7 @@ def keras_example(
 
 def rows_and_answers(data: Any, target: Any, width: int, reading: dict[str, Any]) -> tuple[Any, Any]:
     if isinstance(data, str | PathLike):
-        data = whole_table(data, reading)
+        data = whole_table(data, **reading)
     elif reading:
         raise InputError(Option(next(iter(reading))), " says how to read a file, and the data is none.")
     if (frame := as_frame(data)) is None:
@@ -71,14 +72,6 @@ def rows_and_answers(data: Any, target: Any, width: int, reading: dict[str, Any]
         return frame, target
     (position,) = locate([target], [str(name) for name in frame.columns])
     return frame.drop(columns=frame.columns[position]), frame.iloc[:, position]
-
-
-def whole_table(path: Any, reading: dict[str, Any]) -> pd.DataFrame:
-    """Our training would ignore a constant column, such as a corner pixel. This model takes them all."""
-    table, dropped = read_table(path, **reading), reading.get("drop", ())
-    names = [column.name for column in table.columns]
-    kept = np.delete(names, locate([dropped] if isinstance(dropped, str) else list(dropped), names))
-    return pd.concat([table.frame, table.unused], axis=1).reindex(columns=kept)
 
 
 def as_array(values: Any, dtype: type | None, what: str) -> Array:

@@ -115,6 +115,8 @@ def read_row(
             for batch in read_batches(table, model.columns, target=target, **reading) if target.name else ():
                 if batch.target is not None and line in batch.lines:
                     return features, batch.target[batch.lines == line].reset_index(drop=True)
+                if batch.lines[-1] > line:
+                    break
         except InputError:
             if required:
                 raise

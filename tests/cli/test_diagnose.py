@@ -42,10 +42,12 @@ def test_a_fault_is_shown_with_its_line_and_its_layers(cli, saved, wine):
 
 
 @pytest.mark.parametrize("name", ["model.keras", "model.h5"])
-def test_a_sound_convolutional_model_is_healthy(cli, saved, wine, name):
+def test_a_sound_convolutional_model_is_healthy(cli, saved, wine, name, caplog):
     model = saved(layers.Conv1D(8, 3, activation="relu"), layers.Flatten(), shape=(14, 1), name=name)
+    caplog.clear()
     run = cli("diagnose", model, wine, "--target", "target", "--drop", "bottle", "--standardize")
     assert run.status == 0 and run.stdout.startswith("Healthy")
+    assert caplog.messages == []
 
 
 def test_json_with_a_gap_in_the_table_and_a_validation_split(cli, saved, wine):

@@ -469,7 +469,7 @@ def test_a_nested_model_as_keras_2_wrote_it(tmp_path):
         middle["inbound_nodes"], end["inbound_nodes"] = [[[start["name"], 0, 0, {}]]], [[["inner", 1, 0, {}]]]
         store.attrs["model_config"] = json.dumps(config | {"class_name": "Model"})
     assert {"Z[inner/deep]", "J"} <= set(assert_passes(path))
-    assert load_foreign(path, compile=True).compiled and not load_foreign(path).compiled
+    assert load_foreign(path, compile=True).model.compiled and not load_foreign(path).model.compiled
 
 
 def test_a_truncated_file_is_called_that(saved):

@@ -7,7 +7,6 @@ import pytest
 import keras_dnn
 from keras_dnn.checker.diagnosing.causes import Cause, Diagnosis, LayerReport
 from keras_dnn.checker.verdict import CheckResult, Crash, Finding
-from keras_dnn.report.notebook import html
 from keras_dnn.teaching.exercises import mark
 from keras_dnn.teaching.lessons.on_tracing import draw
 from keras_dnn.teaching.lessons.results import Lesson
@@ -27,7 +26,9 @@ RESULTS = {
 
 def notebook(folder, *results):
     page = folder / "notebook.html"
-    page.write_text('<meta charset="utf-8">' + "".join(map(html, results)), encoding="utf-8")
+    page.write_text(
+        '<meta charset="utf-8">' + "".join(result._repr_html_() for result in results), encoding="utf-8"
+    )
     return page
 
 

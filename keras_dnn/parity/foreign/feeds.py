@@ -10,8 +10,8 @@ import pandas as pd
 
 from keras_dnn.errors import InputError, Option
 from keras_dnn.parity.foreign.twin import Twin
-from keras_dnn.tables import read_table
-from keras_dnn.tables.names import listing
+from keras_dnn.tables import Source, read_table
+from keras_dnn.tables.names import listed, listing, locate
 from scratch_ref.minikeras import GradientTape, Tensor
 from scratch_ref.minikeras.layers import Normalization
 from scratch_ref.minikeras.symbols import Symbol
@@ -59,7 +59,7 @@ def given_inputs(
     """The first rows that have no missing value, since a foreign model cannot take one."""
     symbols, names = twin.model.inputs, twin.model.input_names
     if isinstance(data, str | PathLike):
-        data = numeric_frame(data, drop, reading)
+        data = numbers_only(whole_table(data, drop, **reading))
     if isinstance(data, Mapping) or (symbols[1:] and set(names) <= set(getattr(data, "columns", ()))):
         if missing := [name for name in names if name not in data]:
             raise InputError(f"the data has nothing for the input {missing[0]!r}")
@@ -116,16 +116,29 @@ def shaped(rows: Array, symbol: Symbol) -> Array:
     return cast
 
 
-def numeric_frame(path: Any, drop: Iterable[str], reading: dict[str, Any]) -> pd.DataFrame:
-    """Training would ignore a constant or an ID column. A foreign model may well take it."""
-    drop = [drop] if isinstance(drop, str) else list(drop)
-    table = read_table(path, drop=drop, **reading)
-    others = [c.name for c in table.columns if c.kind != "numeric" and c.name not in drop]
-    if not others:
-        return table.frame
-    try:
-        return read_table(path, drop=drop, kinds=dict.fromkeys(others, "numeric"), **reading).frame
-    except InputError as error:
+def whole_table(source: Source, drop: Iterable[str] = (), **reading: Any) -> pd.DataFrame:
+    """Every column in order. Our training would ignore an ID, which a foreign model may well take."""
+    table = read_table(source, drop=(dropped := listed(drop)), **reading)
+    names = [column.name for column in table.columns]
+    kept = np.delete(names, [locate([name], names)[0] for name in dropped])
+    return pd.concat([table.frame, table.unused], axis=1).reindex(columns=kept)
+
+
+def as_numbers(column: pd.Series) -> Array | None:
+    """None if the column holds words or dates."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return np.asarray(column) if column.dtype.kind == "f" else None
+    levels = column.cat.categories.str.lower().to_series().replace({"true": "1", "false": "0"})
+    values = pd.to_numeric(levels, errors="coerce").to_numpy(float)
+    return None if np.isnan(values).any() else np.append(values, np.nan)[column.cat.codes]
+
+
+def numbers_only(frame: pd.DataFrame) -> pd.DataFrame:
+    columns = {name: as_numbers(column) for name, column in frame.items()}
+    if words := [name for name, values in columns.items() if values is None]:
         raise InputError(
-            "the model takes numbers only, and ", Option("drop"), " leaves a column out. ", *error.parts
-        ) from error
+            f"The model takes numbers only, which {listing([repr(name) for name in words])} cannot give. ",
+            "Encode the table as your script does, or leave columns out with ",
+            *(Option("drop", words[:10]), "."),
+        )
+    return pd.DataFrame(columns, copy=False)

@@ -9,6 +9,7 @@ from keras_dnn.errors import InputError
 from keras_dnn.network.configs import Graph, Layer, Part, Source, sources
 from keras_dnn.parity.foreign import rarities
 from keras_dnn.parity.networks import MAX_ACTIVATIONS
+from keras_dnn.tables import listing
 from scratch_ref import minikeras
 from scratch_ref.architecture import MAX_PARAMETERS
 from scratch_ref.checks import whole_number
@@ -137,7 +138,7 @@ def check_supported(model: Layer) -> Graph:
     if (count := count_calls(model.graph)) > MAX_LAYERS:
         raise InputError(f"parity takes a model of at most {MAX_LAYERS:,} layers; got {count:,}")
     if refused := [f"{path!r} {why}" for path, part in parts if not part.graph for why in objections(part)]:
-        shown = "; ".join(refused[:10]) + (f"; and {len(refused) - 10} more" if refused[10:] else "")
+        shown = listing(refused, most=10)
         raise InputError(f"unsupported layer: {shown}. Parity takes any graph of {', '.join(LAYERS)} layers.")
     return model.graph
 

@@ -2,21 +2,23 @@
 
 import io
 import json
+import logging
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from shutil import copyfile
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
 from keras_dnn.errors import InputError
-from keras_dnn.network.configs import MALFORMED, MODELS, decoded, read_layer
+from keras_dnn.network.configs import MALFORMED, MODELS, Layer, decoded, read_layer
 from keras_dnn.parity.foreign.legacy import mend
-from keras_dnn.parity.foreign.twin import Twin
+from keras_dnn.parity.foreign.twin import Twin, check_supported
 from keras_dnn.tabular.model_file.archive import DESCRIPTION, GRAPH, WEIGHTS, ZIP_ERRORS, Archive
 
 H5_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
@@ -57,24 +59,53 @@ def is_foreign(path: Path) -> bool:
         return False
 
 
-def load_foreign(path: Path, *, compile: bool = False) -> Any:
-    return load_with_objective(path, compile=compile)[0]
+class Loaded(NamedTuple):
+    model: Any
+    loss: Any  # as the file describes it, even where the model was not compiled again
+    loss_weights: Any
 
 
-def load_with_objective(path: Path, *, compile: bool = False) -> tuple[Any, Any, Any]:
-    """The model, and the loss and loss weights that the file describes."""
+def load_foreign(path: Path, *, compile: bool = False, any_layers: bool = False) -> Loaded:
+    """With `any_layers`, a model without a twin is opened too, and the sizes it claims are believed."""
     try:
         config, training, held = read_legacy(path) if is_legacy(path) else read_archive(path)
+        loss = weights = None
         with blaming_the_file():
-            Twin(read_layer(config), room=held)
-            check_options(config)
-            loss, weights = (decoded((training or {}).get(key)) for key in ("loss", "loss_weights"))
+            if not any_layers or has_a_twin(read_layer(config)):
+                Twin(read_layer(config), room=held)
+                check_options(config)
+                loss, weights = (decoded((training or {}).get(key)) for key in ("loss", "loss_weights"))
         from keras_dnn.network.foreign import load_safely
 
-        with mended_copy(path, config) if is_legacy(path) else nullcontext(path) as source:
-            return load_safely(source, compile=compile), loss, weights
+        with mended_copy(path, config) if is_legacy(path) else nullcontext(path) as source, without_advice():
+            return Loaded(load_safely(source, compile=compile), loss, weights)
     except InputError as error:
         raise error.after(f"cannot check {path}: ") from error
+
+
+def has_a_twin(model: Layer) -> bool:
+    try:
+        check_supported(model)
+    except InputError:
+        return False
+    return True
+
+
+@contextmanager
+def without_advice() -> Iterator[None]:
+    """Keras tells whoever opens an older file about its metrics, its optimizer and its outdated arguments."""
+
+    def is_error(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.ERROR
+
+    logger = logging.getLogger("absl")
+    logger.addFilter(is_error)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", category=UserWarning, module=r"keras\.")
+            yield
+    finally:
+        logger.removeFilter(is_error)
 
 
 def check_options(layer: dict[str, Any]) -> None:
