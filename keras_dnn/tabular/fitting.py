@@ -45,7 +45,6 @@ def fit(
     """Given a model to `start` from, its members go on training, and its encoding stays."""
     check_target(dataset, config)
     random, recipe = config.random(), Recipe(config, dataset.rows, for_scoring)
-    fingerprint = Fingerprint.of(dataset.inputs, row_hashes(dataset.inputs, dataset.truth)[1])
     if start is None:
         encoding = learn_encoding(dataset, config, random)
         encoded = Encoded(dataset, encoding.encoder, encoding.numbers, config.dtype, config.loss)
@@ -55,6 +54,7 @@ def fit(
         numbers = encoder.to_numbers(dataset.inputs)
         encoded = Encoded(dataset, encoder, numbers, config.dtype, start.members[0].arch.loss)
         jobs = further_jobs(recipe, start, encoded, random)
+    linear = fit_baseline(encoded, jobs[0].arch, random) if baseline else None
     results = train_in_turn(recipe, jobs, encoded, on_progress)
 
     if recipe.in_rounds and len(jobs[0].validation_rows):
@@ -70,14 +70,16 @@ def fit(
         threshold=float(config.threshold),
         preference=tuple(class_weights(config.class_weight, dataset).tolist()) if config.class_weight else (),
         histories=tuple(result.history for result in results),
-        baseline=fit_baseline(encoded, jobs[0].arch, random) if baseline else None,
+        baseline=linear,
         guess=tuple(guess_of(dataset, jobs[0].arch).tolist()),
         split=dataset.split,
-        fingerprint=fingerprint,
         spellings=(start.spellings if start else {}) | spellings_of(dataset),
     )
     held_out = out_of_fold(results, encoded)
-    model = replace(model, threshold=choose_threshold(config, held_out), margins=fit_margins(model, held_out))
+    model = replace(model, threshold=choose_threshold(config, held_out))
+    if not for_scoring:
+        fingerprint = Fingerprint.of(dataset.inputs, row_hashes(dataset.inputs, dataset.truth)[1])
+        model = replace(model, margins=fit_margins(model, held_out), fingerprint=fingerprint)
     return with_linear_part(model, encoded, random)
 
 

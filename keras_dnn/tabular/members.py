@@ -12,7 +12,7 @@ from keras_dnn.progress import OnProgress
 from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset, location_and_spread
 from keras_dnn.tabular.encoding.encoder import Encoder
-from keras_dnn.tabular.ensemble import Member
+from keras_dnn.tabular.ensemble import Ensemble, Member, average
 from keras_dnn.tabular.jobs import side_by_side
 from keras_dnn.threads import one_blas_thread
 from scratch_ref import Architecture, Examples, History, Settings, initialize, train
@@ -128,7 +128,7 @@ def train_member(job: Job, encoded: Encoded, engine: str, on_progress: OnProgres
     parameters = {name: values.astype(float) for name, values in parameters.items()}
     parameters["W1"] *= job.gains
     member = Member(job.arch, parameters).with_inputs(encoded.encoder.width)
-    return Trained(member, history, held_out, member.outputs(encoded.matrix(held_out)))
+    return Trained(member, history, held_out, average(encoded.matrix(held_out), Ensemble([member])))
 
 
 def engine_named(name: str) -> Any:

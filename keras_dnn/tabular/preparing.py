@@ -68,9 +68,9 @@ def from_table(table: Table, positive: object = None, weight: str | None = None)
     pa.default_memory_pool().release_unused()  # what reading the file left behind
     check_memory(table.rows, columns)
     inputs = to_inputs(table.frame, columns)
-    return Dataset(
-        columns, inputs, np.asarray(truth), table.task, classes, target, weights, frame=table.frame
-    )
+    views = {c.name: x for c, x in zip(measured(columns), inputs.numbers.T, strict=True) if c.kind != "date"}
+    frame = pd.DataFrame(dict(table.frame) | views, copy=False)  # so that the numbers are held only once
+    return Dataset(columns, inputs, np.asarray(truth), table.task, classes, target, weights, frame=frame)
 
 
 def check_memory(rows: int, columns: Sequence[Column]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+import pyarrow as pa
 
 from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.tables import Column, Source, Table, as_frame, listing, read_table
@@ -57,6 +58,8 @@ def pose(
     if start is None:
         table = table_of(data, dict(reading))
         dataset = from_table(table, positive, weight)
+        table = replace(table, frame=dataset.frame)
+        pa.default_memory_pool().release_unused()
     else:
         if fixed := config.changed(*SHAPING) + [
             Option(name) for name in reading.keys() - {"target", *FILE_OPTIONS}
