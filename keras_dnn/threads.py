@@ -1,16 +1,27 @@
-"""Keep NumPy's matrix products to one thread while threads of our own fill the cores."""
+"""Share the cores: between threads of our own, and those inside a matrix product."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 
 from threadpoolctl import ThreadpoolController
 
+from scratch_ref import Architecture
+
+LARGE_STEP = 2**26  # multiplications in a forward pass
+
 lock = threading.Lock()
 holders: set[object] = set()
 limit = ExitStack()
+
+
+def is_large(arch: Architecture, batch_size: int) -> bool:
+    """Threads gain nothing on a smaller step, and on a busy machine they spend it waiting for each other."""
+    return arch.size * batch_size >= LARGE_STEP
 
 
 @lru_cache(maxsize=1)
@@ -41,3 +52,12 @@ def one_blas_thread() -> Iterator[None]:
             holders.discard(holder)
             if not holders:
                 aside(limit.close)
+
+
+def in_parts(work: Callable[[slice], object], rows: int, size: int) -> None:
+    """`size` rows at a time, on all cores. Threads inside the products would leave the rest to one core."""
+    if rows <= size:
+        work(slice(rows))
+        return
+    with one_blas_thread(), ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(work, (slice(start, start + size) for start in range(0, rows, size))))

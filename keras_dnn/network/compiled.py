@@ -14,11 +14,10 @@ from keras_dnn.network.objective import build_loss, build_optimizer
 from keras_dnn.network.runner import Bundle, Runner
 from keras_dnn.network.tracing import run_layers, with_penalty
 from keras_dnn.network.weights import variables
+from keras_dnn.threads import is_large
 from scratch_ref.architecture import Architecture
 from scratch_ref.training.batches import MASK_OFFSETS
 from scratch_ref.training.settings import Settings
-
-LARGE_STEP = 2**26  # multiplications in a forward pass; a smaller step is not worth sharing among cores
 
 
 def compile_steps(
@@ -43,7 +42,7 @@ def compile_steps(
         tf.TensorSpec((MASK_OFFSETS + size, max(hidden, default=0) if arch.dropout else 0), dtype),
     ]
     function = partial(descend, arch, settings, build_model(arch, dtype))
-    return Runner(function, Bundle(state), Bundle(inputs), large=arch.size * size >= LARGE_STEP, xla=xla)
+    return Runner(function, Bundle(state), Bundle(inputs), large=is_large(arch, size), xla=xla)
 
 
 def descend(

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from keras_dnn.network.compiled import LARGE_STEP, compile_steps
+from keras_dnn.network.compiled import compile_steps
 from keras_dnn.network.weights import from_vectors, to_rows, to_vectors
 from scratch_ref.architecture import MAX_PARAMETERS, Architecture
 from scratch_ref.notation import Array, Parameters
@@ -19,8 +19,8 @@ from scratch_ref.training.settings import Settings
 
 UPDATE_RULE = ("optimizer", "momentum", "rho", "beta_2", "weight_decay")
 WIDTH_STEP = 32  # inputs are padded to a multiple of this
-XLA_STEPS = 1200
-BRIEF = 2**31  # forward passes with this many multiplications train in far less time than XLA compiles
+XLA_STEPS = 4000  # XLA takes half a second to compile, and saves about a tenth of a millisecond a step
+BRIEF = 2**31  # forward passes with this many multiplications train in less time than a program is traced
 
 compiled = lru_cache(maxsize=12)(compile_steps)  # about 10 MB each
 compiling = threading.Lock()  # so that two members of one shape do not both build it
@@ -68,23 +68,15 @@ def shared_architecture(plan: Plan) -> Architecture:
     return replace(plan.arch, layer_sizes=(n0 + spare, n1, *others), dropout=0.5 if plan.arch.dropout else 0)
 
 
-def repays_xla(plan: Plan) -> bool:
-    """XLA takes half a second to compile, and saves a tenth of a millisecond a step.
-
-    It saves more as steps grow, but little on large ones, which are nearly all matrix products.
-    """
-    step = plan.arch.size * plan.batch_size
-    return plan.total_steps > XLA_STEPS or (step < LARGE_STEP and step * plan.total_steps > 2 * BRIEF)
-
-
 class Program:
     """The compiled steps for one size of batch, and the arrays in which one run hands them their inputs."""
 
     def __init__(self, plan: Plan, arch: Architecture, size: int) -> None:
         self.batches, self.size = stretch_steps(arch, size), size  # room that a short epoch never touches
         rule = Settings(**{name: getattr(plan.settings, name) for name in UPDATE_RULE})
+        xla = plan.total_steps > XLA_STEPS
         with compiling:
-            self.runner = compiled(arch, rule, plan.dtype.name, self.batches, size, repays_xla(plan))
+            self.runner = compiled(arch, rule, plan.dtype.name, self.batches, size, xla)
         self.row = self.runner.inputs.zeros()
         self.inputs = self.runner.inputs.arrays(self.row)
         self.inputs[-1][:] = to_rows(plan.mask_pool)[: len(self.inputs[-1])]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.tables import Column
+from keras_dnn.tabular.copies import Fingerprint
 from keras_dnn.tabular.encoding.raw import Inputs
 from scratch_ref.notation import Array
 
@@ -34,6 +35,7 @@ class Dataset:
     # Rows with one number stay together: a subject's, a moment's (in order of time), or a row and its copies.
     units: Array | None = None
     frame: pd.DataFrame | None = None  # the features as they were read, for showing held-out rows
+    fingerprint: Fingerprint | None = None
 
     @property
     def rows(self) -> int:
@@ -48,10 +50,12 @@ class Dataset:
         return int(self.targets(slice(0)).shape[1])
 
     def take(self, rows: Array) -> "Dataset":
-        """Some of the rows, without their `frame`."""
+        """Some of the rows, without a `frame` or a `fingerprint`."""
         weight, units = (None if values is None else values[rows] for values in (self.weight, self.units))
         inputs, truth = self.inputs.take(rows), self.truth[rows]
-        return replace(self, inputs=inputs, truth=truth, weight=weight, units=units, frame=None)
+        return replace(
+            self, inputs=inputs, truth=truth, weight=weight, units=units, frame=None, fingerprint=None
+        )
 
     def targets(self, rows: Array | slice = slice(None)) -> Array:
         """What ŷ should be, a row per example."""

@@ -16,7 +16,6 @@ from keras_dnn.tabular.calibration import (
     weighted,
 )
 from keras_dnn.tabular.config import Config
-from keras_dnn.tabular.copies import Fingerprint, row_hashes
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.encoding.learning import Encoding, learn_encoding
 from keras_dnn.tabular.labels import class_weights, spellings_of
@@ -73,13 +72,13 @@ def fit(
         baseline=linear,
         guess=tuple(guess_of(dataset, jobs[0].arch).tolist()),
         split=dataset.split,
+        fingerprint=dataset.fingerprint,
         spellings=(start.spellings if start else {}) | spellings_of(dataset),
     )
     held_out = out_of_fold(results, encoded)
     model = replace(model, threshold=choose_threshold(config, held_out))
     if not for_scoring:
-        fingerprint = Fingerprint.of(dataset.inputs, row_hashes(dataset.inputs, dataset.truth)[1])
-        model = replace(model, margins=fit_margins(model, held_out), fingerprint=fingerprint)
+        model = replace(model, margins=fit_margins(model, held_out))
     return with_linear_part(model, encoded, random)
 
 
@@ -105,9 +104,8 @@ def further_jobs(
     recipe: Recipe, start: TableModel, encoded: Encoded, random: np.random.Generator
 ) -> list[Job]:
     folds, width, jobs = validation_folds(recipe, encoded.dataset, random), encoded.encoder.width, []
-    spread = np.where(encoded.spread > 0, encoded.spread, 1)
     for k, member in enumerate(start.members):
-        arch, parameters, _ = member.rescaled(-encoded.shift / spread, 1 / spread)
+        arch, parameters, _ = member.rescaled(-encoded.shift / encoded.unit, 1 / encoded.unit)
         arch = replace(arch, layer_sizes=(width, *arch.layer_sizes[1:]))
         settings, seed = recipe.settings(GOING_ON_RATE, arch), int(random.integers(2**31))
         parameters = parameters | {"W1": parameters["W1"][:, :width]}
@@ -121,14 +119,14 @@ def train_in_turn(
     """A first round finds how many epochs each style needs, and the others then plan for as many."""
     count = len(recipe.styles)
     if not recipe.scouts:
-        return train_members(jobs, encoded, recipe.config, on_progress)
+        return train_members(jobs, encoded, recipe, on_progress)
     first, then = stages([count, len(jobs) - count], on_progress)
-    scouts = train_members(jobs[:count], encoded, recipe.config, first)
+    scouts = train_members(jobs[:count], encoded, recipe, first)
     others = [
         job._replace(settings=recipe.after(scout.history, job.settings))
         for job, scout in zip(jobs[count:], cycle(scouts))
     ]
-    return scouts + train_members(others, encoded, recipe.config, then)
+    return scouts + train_members(others, encoded, recipe, then)
 
 
 def validation_folds(recipe: Recipe, dataset: Dataset, random: np.random.Generator) -> list[Array]:

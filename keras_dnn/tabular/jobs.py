@@ -1,4 +1,4 @@
-"""Run independent jobs side by side: in threads, or wherever joblib has been told to send them."""
+"""Run independent jobs side by side: in threads, in processes, or where joblib was told to send them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -30,11 +30,15 @@ class Progress:
 
 
 def side_by_side(
-    jobs: Sequence[Callable[[OnProgress], T]], n_jobs: int | None, on_progress: OnProgress
+    jobs: Sequence[Callable[[OnProgress], T]],
+    n_jobs: int | None,
+    on_progress: OnProgress,
+    processes: bool = False,
 ) -> list[T]:
     """Each job is called with a function to report its own progress to."""
     progress, results = Progress(on_progress, len(jobs)), []
-    parallel = Parallel(n_jobs if len(jobs) > 1 else 1, prefer="threads", return_as="generator")
+    prefer = "processes" if processes else "threads"
+    parallel = Parallel(n_jobs if len(jobs) > 1 else 1, prefer=prefer, return_as="generator")
     try:
         tasks = (delayed(job)(partial(progress.update, k)) for k, job in enumerate(jobs))
         for k, result in enumerate(parallel(tasks)):

@@ -111,15 +111,14 @@ def subject_offsets(model: TableModel, encoded: Encoded) -> Lookup | None:
         return None
     chunks = np.array_split(np.arange(dataset.rows), dataset.rows // 10_000 + 1)
     outputs = np.vstack([average(encoded.matrix(rows), model.ensemble) for rows in chunks])
-    unit = np.where(encoded.spread > 0, encoded.spread, 1)
     curvature = np.ones_like(outputs) if model.classes is None else (outputs * (1 - outputs)).clip(1e-3)
-    residual = (dataset.targets() - outputs) / unit / curvature
+    residual = (dataset.targets() - outputs) / encoded.unit / curvature
     weight = curvature * (1 if encoded.weight is None else encoded.weight[:, None])
 
     codes, keys = keyed(model.encoder.cells(dataset.inputs, name))
     penalty, gain = best_penalty(codes, residual, weight)
     offsets = level_sums(codes, weight * residual) / (level_sums(codes, weight) + penalty)
     offsets[[key in ("", 2**53) for key in keys]] = 0  # rows without a subject have nothing in common
-    offsets = offsets * unit if model.classes is None else offsets.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+    offsets = offsets * encoded.unit if model.classes is None else offsets.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
     names = tuple(f"offset {k}" for k in range(1, model.units + 1)) if model.units > 1 else ("offset",)
     return Lookup(name, keys, names, np.pad(offsets, ((1, 0), (0, 0)))) if gain > 0 else None

@@ -1,20 +1,19 @@
 """Train the members side by side. Each is an independent job, so joblib may send it anywhere."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_dnn.progress import OnProgress
-from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset, location_and_spread
 from keras_dnn.tabular.encoding.encoder import Encoder
 from keras_dnn.tabular.ensemble import Ensemble, Member, average
 from keras_dnn.tabular.jobs import side_by_side
-from keras_dnn.threads import one_blas_thread
+from keras_dnn.tabular.recipe import Recipe
+from keras_dnn.threads import in_parts, is_large, one_blas_thread
 from scratch_ref import Architecture, Examples, History, Settings, initialize, train
 from scratch_ref.engine import NumpyEngine
 from scratch_ref.notation import Array, Parameters
@@ -29,34 +28,38 @@ class Encoded:
     """The training rows as the members see them: encoded, and with a target on a scale of about 1."""
 
     def __init__(self, dataset: Dataset, encoder: Encoder, numbers: Array, dtype: str, loss: str) -> None:
-        self.dataset, self.encoder, self.numbers, self.dtype = dataset, encoder, numbers, dtype
+        self.dataset = replace(dataset, frame=None)  # which a job in another process need not carry
+        self.encoder, self.numbers, self.dtype = encoder, numbers, dtype
         self.weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
         self.shift, self.spread = np.zeros(1), np.ones(1)
         if dataset.classes is None:
             self.shift, self.spread = location_and_spread(dataset.targets())
             if loss == "poisson":
                 self.shift, self.spread = np.zeros(1), self.shift
+        self.unit = np.where(self.spread > 0, self.spread, 1)  # a constant target has no spread to divide by
+        self.inputs, self.chunk = (
+            dataset.inputs._replace(numbers=numbers),
+            max(CHUNK_CELLS // encoder.width, 64),
+        )
         self.kept: Array | None = None
         if dataset.rows * encoder.width <= max(KEPT_CELLS, HARDLY_WIDER * numbers.size):
-            self.kept = self.matrix(np.arange(dataset.rows))
+            kept = self.kept = np.empty((dataset.rows, encoder.width), dtype)
+            in_parts(lambda rows: np.copyto(kept[rows], self._encode(rows)), dataset.rows, self.chunk)
 
     def matrix(self, rows: Array, dtype: str | None = None) -> Array:
         if self.kept is not None and dtype is None:
             return self.kept.take(rows, axis=0)
         matrix = np.empty((len(rows), self.encoder.width), dtype or self.dtype)
-        inputs, size = (
-            self.dataset.inputs._replace(numbers=self.numbers),
-            max(CHUNK_CELLS // matrix.shape[1], 64),
-        )
-        for start in range(0, len(rows), size):
-            part = inputs.take(rows[start : start + size])
-            matrix[start : start + size] = self.encoder.to_matrix(part.numbers, part)
+        for start in range(0, len(rows), self.chunk):
+            matrix[start : start + self.chunk] = self._encode(rows[start : start + self.chunk])
         return matrix
 
+    def _encode(self, rows: Array | slice) -> Any:
+        part = self.inputs.take(rows)
+        return self.encoder.to_matrix(part.numbers, part)
+
     def targets(self, rows: Array) -> Array:
-        return np.asarray(
-            (self.dataset.targets(rows) - self.shift) / np.where(self.spread > 0, self.spread, 1)
-        )
+        return np.asarray((self.dataset.targets(rows) - self.shift) / self.unit)
 
     def weights(self, rows: Array) -> Array | None:
         return None if self.weight is None else self.weight[rows]
@@ -99,12 +102,18 @@ class Trained(NamedTuple):
 
 
 def train_members(
-    jobs: Sequence[Job], encoded: Encoded, config: Config, on_progress: OnProgress
+    jobs: Sequence[Job], encoded: Encoded, recipe: Recipe, on_progress: OnProgress
 ) -> list[Trained]:
-    # Where members or TensorFlow fill the cores, threads inside NumPy's products would only get in the way.
-    with one_blas_thread() if len(jobs) > 1 or config.engine == "keras" else nullcontext():
-        work = [partial(train_member, job, encoded, config.engine) for job in jobs]
-        return side_by_side(work, config.n_jobs, on_progress)
+    engine, (arch, settings, *_) = recipe.config.engine, jobs[0]
+    # Only a lone NumPy member with large steps gains from threads inside its products.
+    has_the_cores = engine == "numpy" and len(jobs) == 1 and is_large(arch, settings.batch_size)
+    work = [partial(train_member if has_the_cores else on_one_core, job, encoded, engine) for job in jobs]
+    return side_by_side(work, recipe.config.n_jobs, on_progress, recipe.wants_processes())
+
+
+def on_one_core(job: Job, encoded: Encoded, engine: str, on_progress: OnProgress) -> Trained:
+    with one_blas_thread():
+        return train_member(job, encoded, engine, on_progress)
 
 
 def train_member(job: Job, encoded: Encoded, engine: str, on_progress: OnProgress) -> Trained:

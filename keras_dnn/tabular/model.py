@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from keras_dnn.tabular.dataset import Split
 from keras_dnn.tabular.encoding.encoder import Encoder, clip
 from keras_dnn.tabular.encoding.raw import Inputs, to_inputs
 from keras_dnn.tabular.ensemble import Ensemble, Member, average
-from keras_dnn.threads import one_blas_thread
+from keras_dnn.threads import in_parts, one_blas_thread
 from scratch_ref import History
 from scratch_ref.notation import Array
 
@@ -131,24 +130,16 @@ class TableModel:
     def apply(
         self, function: Callable[[Array], Array], X: pd.DataFrame | Array | Inputs, width: int
     ) -> Array:
-        """A function of the encoded matrix, with a share of the rows on each core.
-
-        Threads inside the matrix products would leave the activations to one core.
-        """
+        """A function of the encoded matrix, with a share of the rows on each core."""
         inputs = X if isinstance(X, Inputs) else to_inputs(X, self.columns)
         result, cores = np.empty((len(inputs.numbers), width)), os.cpu_count() or 1
         size = min(max(math.ceil(len(result) / cores), PART_ROWS[0]), PART_ROWS[1])
 
         @np.errstate(over="ignore", invalid="ignore")
-        def fill(start: int) -> None:
-            rows = slice(start, start + size)
+        def fill(rows: slice) -> None:
             result[rows] = function(self.encoder.encode(inputs.take(rows)))
 
-        if len(result) > size:
-            with one_blas_thread(), ThreadPoolExecutor(cores) as pool:
-                list(pool.map(fill, range(0, len(result), size)))
-        else:
-            fill(0)
+        in_parts(fill, len(result), size)
         return result
 
     def probabilities(self, outputs: Array) -> Array:

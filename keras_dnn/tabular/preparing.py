@@ -12,7 +12,7 @@ import pyarrow as pa
 from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.tables import Column, Table, listing, locate, typed_values
 from keras_dnn.tables.dates import MONTHS
-from keras_dnn.tabular.copies import originals, row_hashes
+from keras_dnn.tabular.copies import Fingerprint, originals, row_hashes
 from keras_dnn.tabular.dataset import AS_ASKED, Dataset, Split
 from keras_dnn.tabular.dependence import find_split
 from keras_dnn.tabular.dependence.variable import Variable
@@ -121,15 +121,18 @@ def prepare(
         split, by = Split(kind or "random", (asked.name or None) if asked else None, AS_ASKED), asked
     else:
         split, by = find_split(variables, outline(dataset))
+    features, whole = row_hashes(dataset.inputs, dataset.truth)
     if by is None:
-        units = originals(dataset.inputs, *row_hashes(dataset.inputs, dataset.truth))
+        units = originals(dataset.inputs, features, whole)
     elif split.kind == "time":
         units = by.codes
     else:  # a row without a subject is a subject of its own
         units = np.where(np.isnan(by.values), by.count + np.arange(dataset.rows), by.codes)
     if by is not None and by.count < 3:
         raise InputError(Option(split.kind), f" needs three or more different values; got {by.count}.")
-    return replace(dataset, split=split, units=units), notices
+    return replace(
+        dataset, split=split, units=units, fingerprint=Fingerprint.of(dataset.inputs, whole)
+    ), notices
 
 
 def variables_of(dataset: Dataset, unused: pd.DataFrame | None) -> Iterator[Variable]:

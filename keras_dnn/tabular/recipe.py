@@ -13,6 +13,7 @@ ROWS_TO_VALIDATE = 40  # a smaller table has none to spare
 LARGE_TO_SCORE = 4  # members: on a large table they differ little
 SCOUTED_ROWS = 50_000  # a larger table has too few epochs to choose among
 BEYOND_BEST, AFTER_SCOUT = 1.7, (0.25, 1.5)  # times the best epoch, but within these times its run
+PROCESS_STEPS = 10_000  # fewer are over before processes have started
 RATE_FACTORS = {"momentum": 0.5, "nesterov": 0.5, "rmsprop": 0.25}
 
 
@@ -51,6 +52,17 @@ class Recipe:
         self.scouts = adapts and self.members >= 2 * len(styles)
         # Rounds pool their validation rows, so each can spare fewer, and learn from more.
         self.folds = 10 if self.in_rounds and rows >= 400 else 5
+        usual_epochs = round(np.clip(55 * sqrt(6000 / rows), 2, 120 if self.early_stopping else 40))
+        usual_batch = 16 * 2 ** int(np.searchsorted([150, 400, 1000, 2500, 40_000, 300_000], rows))
+        self.epochs, self.batch_size = (
+            chosen(config.epochs, usual_epochs),
+            chosen(config.batch_size, usual_batch),
+        )
+
+    def wants_processes(self, fits: int = 1) -> bool:
+        """The NumPy engine's short operations would take turns in threads, under Python's global lock."""
+        steps = fits * self.members * self.epochs * self.rows / self.batch_size
+        return self.config.engine == "numpy" and steps > PROCESS_STEPS
 
     def after(self, scout: History, settings: Settings) -> Settings:
         """A run that ends a little after the scout's best epoch, with its rate falling to 0 by then."""
@@ -75,6 +87,6 @@ class Recipe:
         caution = sqrt(max(inputs / 256, 1)) * max(max(hidden, default=0) / 128, 1) * max(len(hidden) / 3, 1)
         return self.config.settings(
             learning_rate=learning_rate * RATE_FACTORS.get(self.config.optimizer, 1) / caution,
-            epochs=round(np.clip(55 * sqrt(6000 / self.rows), 2, 120 if self.early_stopping else 40)),
-            batch_size=16 * 2 ** int(np.searchsorted([150, 400, 1000, 2500, 40_000, 300_000], self.rows)),
+            epochs=self.epochs,
+            batch_size=self.batch_size,
         )

@@ -138,12 +138,12 @@ def train(
     parameters = {"random_state": 0} if estimator is None else estimator.get_params()
     parameters |= {name: options.pop(name) for name in PARAMETERS if name in options}
     earlier = None if start is None else as_model(start)
+    task = "regression" if isinstance(estimator, DNNRegressor) else "classification"
     if estimator is not None and not isinstance(data, Table) and earlier is None:
-        options.setdefault("task", "regression" if isinstance(estimator, DNNRegressor) else "classification")
+        options.setdefault("task", task)
     wishes = Wishes(time, group, split)
     table, dataset, config, notices = pose(data, parameters, options, wishes, positive, weight, earlier)
-    if estimator is not None and (dataset.task == "regression") != isinstance(estimator, DNNRegressor):
-        task = "regression" if isinstance(estimator, DNNRegressor) else "classification"
+    if estimator is not None and (dataset.task == "regression") != (task == "regression"):
         raise InputError(f"The estimator is for {task}, so read the table with ", Option("task", task), ".")
     if validation is not None:  # read first, so that a fault in it costs no training
         file_options = {name: options[name] for name in FILE_OPTIONS if name in options}
@@ -196,13 +196,15 @@ def cross_validate(
         config = replace(config, random_state=config.random_state.randint(2**31))
     # Small folds have few members, so they fill the cores better than their members would.
     at_once = config.n_jobs if len(folds) > 1 and dataset.rows <= CHEAP_ROWS else 1
+    processes = Recipe(config, dataset.rows).wants_processes(len(folds))
     if at_once != 1:
         config = replace(config, n_jobs=max(min(effective_n_jobs(at_once), cpu_count()) // len(folds), 1))
-    with one_blas_thread(), patiently():
-        jobs = [partial(_scored, dataset, config, fold, start, baseline) for fold in folds]
-        return side_by_side(jobs, at_once, on_progress)
+    jobs = [partial(_scored, dataset, config, fold, start, baseline) for fold in folds]
+    with patiently():
+        return side_by_side(jobs, at_once, on_progress, processes)
 
 
+@one_blas_thread()
 def _scored(
     dataset: Dataset, config: Config, fold: Fold, start: TableModel | None, baseline: bool, report: OnProgress
 ) -> Scored:
