@@ -28,6 +28,8 @@ TRUTH = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "wahr", "ja", "vrai", "oui", "verdadero", "vero"], "true"),
     **dict.fromkeys(["false", "f", "no", "n", "0", "falsch", "nein", "faux", "non", "falso"], "false"),
 }
+# Folding these only puts them in lower case: ASCII, and most Western, Cyrillic, Japanese and Chinese letters.
+PLAIN_LETTERS = " -~À-Þà-ÿЀ-џぁ-ゖァ-ヺ一-鿿"
 DECIMAL = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.|,(?!\d{3}$))(\d+)")
 
 
@@ -72,8 +74,8 @@ def few_levels(column: Column, cells: Sequence[str]) -> Levels:
 def many_levels(column: Column, spellings: pa.Array) -> tuple[NDArray[np.intp], pa.Array]:
     """The same for distinct spellings, with Python called only where lower case is not enough."""
     missing = [*MISSING_TEXT, *column.missing, *["na"] * column.boolean]
-    names = pc.ascii_lower(spellings)
-    odd = matches(spellings, r"[^ -~]|^ | $|  |^-?\d+[.,]\d+$")
+    names = pc.utf8_lower(spellings)
+    odd = matches(spellings, rf"[^{PLAIN_LETTERS}]|^ | $|  |^-?\d+[.,]\d+$")
     if column.kind == "text":  # only a short cell can be missing
         odd &= np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(spellings))) <= 2 * max(map(len, missing))
     if odd.any():

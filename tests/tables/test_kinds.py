@@ -1,9 +1,11 @@
 import json
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from keras_dnn.tables import Column
+from keras_dnn.tables.levels import few_levels, many_levels
 from keras_dnn.tabular.model_file.records import revived, stored
 
 DISTINCT = [1000 + 7 * row for row in range(60)]
@@ -111,3 +113,9 @@ def test_columns_survive_json(read):
 def test_damaged_columns_are_refused(damage):
     with pytest.raises(ValueError, match=r"(?i)column|kind|damaged"):
         revived(Column, {"name": "x", "kind": "numeric"} | damage, "a column")
+
+
+def test_a_level_has_one_name_alone_and_among_many():
+    column, cells = Column("x", "categorical"), [f"A{chr(code)}z" for code in range(1, 0xA000)]
+    (codes, names), alone = many_levels(column, pa.array(cells)), few_levels(column, cells)
+    assert (codes.tolist(), names.tolist()) == (alone.codes.tolist(), alone.names)
