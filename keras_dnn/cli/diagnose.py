@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from keras_dnn.cli.bars import progress
-from keras_dnn.cli.console import DIFFERENT, print_json, print_table, say
+from keras_dnn.cli.console import DIFFERENT, notice, print_json, print_table, say
 from keras_dnn.cli.options import FILE, TABLE, Flag, Group, JsonFlag, Keywords, TableFile, Target, takes
 from keras_dnn.report import listings
 
@@ -41,7 +41,7 @@ def diagnose(
     from keras_dnn.checker.diagnosing.saved import open_model, read_examples
 
     loaded = open_model(model)
-    X, y = read_examples(loaded, file, target, standardize=standardize, **reading)
+    X, y = read_examples(loaded, file, target, standardize=standardize, on_notice=notice, **reading)
     with progress("Retraining copies") as report:
         diagnosis = diagnosing.diagnose(loaded, X, y, on_progress=report, **fit)
 

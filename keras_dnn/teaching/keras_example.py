@@ -42,7 +42,7 @@ def keras_example(
         rows, answers = rows_and_answers(data, target, width, reading)
         check_row(row, len(rows))
         if isinstance(rows, pd.DataFrame):
-            cells = as_text(rows.astype(object).iloc[row - 1])
+            cells = as_text(rows.iloc[[row - 1]].astype(object).iloc[0])
         values, origin = numbers_of(rows, row, width), f"Row {row} goes through your model."
         Y, classes = (None, classes) if answers is None else true_answer(arch, answers, row, len(rows))
 
@@ -88,7 +88,13 @@ def numbers_of(rows: Any, row: int, width: int) -> Array:
         problem = f"The model takes {width} values, but a row has {np.size(cells)}"
         if is_frame and len(cells) > width:
             names = listing([repr(name) for name in rows.columns])
-            raise InputError(f"{problem}: {names}. Name the column of answers with ", Option("target"), ".")
+            raise InputError(
+                f"{problem}: {names}. Name the column of answers with ",
+                Option("target"),
+                ", and leave any other out: of a file, with ",
+                Option("drop"),
+                ".",
+            )
         raise InputError(f"{problem}.")
     values = as_array(cells, float, f"Row {row}")
     if not np.isfinite(values).all():

@@ -51,13 +51,14 @@ def test_a_sound_convolutional_model_is_healthy(cli, saved, wine, name, caplog):
 
 
 def test_json_with_a_gap_in_the_table_and_a_validation_split(cli, saved, wine):
-    wine.write_text(wine.read_text().replace("14.23", ""))
+    wine.write_text(wine.read_text().replace("14.23", "about 14"))
     model = saved(loss="sparse_categorical_crossentropy")
     flags = "--drop", "bottle", "--standardize", "--validation-split", 0.3, "--json"
     run = cli("diagnose", model, wine, "--target", "target", *flags)
     result = json.loads(run.stdout)
     assert run.status == 1 and result["healthy"] is False and result["loss"] == "nan"
     assert [cause["name"] for cause in result["causes"]] == ["missing inputs", "sorted rows"]
+    assert "read as missing: 'about 14' (line 2)" in run.stderr
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ class Setup:
     @property
     def rows(self) -> Values:
         """All that are in use, in their first order."""
-        return np.union1d(self.train, self.held)
+        return np.flatnonzero(np.bincount(np.concatenate([self.train, self.held])))
 
     @property
     def holds_out(self) -> bool:

@@ -1,6 +1,6 @@
 """What a foreign model is fed: random inputs that suit it, or the user's rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import prod
 from os import PathLike
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_dnn.errors import InputError, Option
+from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.parity.foreign.twin import Twin
 from keras_dnn.tables import Source, read_table
 from keras_dnn.tables.names import listed, listing, locate
@@ -116,9 +116,17 @@ def shaped(rows: Array, symbol: Symbol) -> Array:
     return cast
 
 
-def whole_table(source: Source, drop: Iterable[str] = (), **reading: Any) -> pd.DataFrame:
+def whole_table(
+    source: Source,
+    drop: Iterable[str] = (),
+    on_notice: Callable[[Notice], object] = lambda notice: None,
+    **reading: Any,
+) -> pd.DataFrame:
     """Every column in order. Our training would ignore an ID, which a foreign model may well take."""
     table = read_table(source, drop=(dropped := listed(drop)), **reading)
+    for notice in table.notices:
+        if notice.topic != "ignored":
+            on_notice(notice)
     names = [column.name for column in table.columns]
     kept = np.delete(names, [locate([name], names)[0] for name in dropped])
     return pd.concat([table.frame, table.unused], axis=1).reindex(columns=kept)
