@@ -3,11 +3,9 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from keras_dnn.network.backend import keras, tf
 from scratch_ref.architecture import Architecture
-from scratch_ref.training.settings import EPSILON, Settings, warmup_steps
+from scratch_ref.training.settings import EPSILON, Settings
 
 
 class LogPoisson(keras.Loss):  # type: ignore[misc]
@@ -41,16 +39,6 @@ def build_loss(arch: Architecture, dtype: str, reduction: str | None = "sum_over
         "quantile": partial(Pinball, arch.quantile),
     }
     return kinds[arch.loss if arch.task == "regression" else arch.task](dtype=dtype, reduction=reduction)
-
-
-def build_schedule(settings: Settings, total_steps: int) -> Any:
-    """The learning rate for stock `fit`. A schedule computes in float32 unless it is given np.float64."""
-    if settings.schedule == "constant":
-        return settings.learning_rate
-    warmup = warmup_steps(total_steps)
-    return keras.optimizers.schedules.CosineDecay(
-        np.float64(0), total_steps - warmup, warmup_target=settings.learning_rate, warmup_steps=warmup
-    )
 
 
 def build_optimizer(settings: Settings, learning_rate: Any) -> keras.Optimizer:

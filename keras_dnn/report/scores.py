@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from keras_dnn.errors import Notice, Option
-from keras_dnn.tabular.dataset import AS_ASKED, Split
+from keras_dnn.tables import AS_ASKED
+from keras_dnn.tabular.dataset import Split
 from keras_dnn.tabular.metrics import Metrics
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.scoring import Estimate, Judgement, Scored, baseline_name

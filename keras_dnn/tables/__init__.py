@@ -7,11 +7,12 @@ from keras_dnn.tables.levels import MAX_LEVELS, Levels, level_name, name_in
 from keras_dnn.tables.names import fold, listing, locate, positional
 from keras_dnn.tables.sources import Source
 from keras_dnn.tables.streaming import read_batches
-from keras_dnn.tables.table import Table, read_table
+from keras_dnn.tables.table import AS_ASKED, Table, read_table
 from keras_dnn.tables.target import MAX_CLASSES
 from keras_dnn.tables.typed import as_frame
 
 __all__ = [
+    "AS_ASKED",
     "MAX_CLASSES",
     "MAX_COLUMNS",
     "MAX_LEVELS",

@@ -27,9 +27,7 @@ def cluster(address: str | None) -> Iterator[None]:
         from distributed import Client
         from distributed.utils import silence_logging_cmgr
     except ImportError:
-        raise InputError(
-            'A cluster needs Dask. In your clone of keras-dnn, run: pip install ".[cluster]"'
-        ) from None
+        raise InputError('A cluster needs Dask. Run: pip install "dask[distributed]"') from None
     if not address.rpartition(":")[2].isdecimal():
         raise InputError(
             f"Write the scheduler's address as HOST:PORT, such as tcp://127.0.0.1:8786; got {address!r}."

@@ -11,8 +11,6 @@ from keras_dnn.tabular.copies import Fingerprint
 from keras_dnn.tabular.encoding.raw import Inputs
 from scratch_ref.notation import Array
 
-AS_ASKED = "as asked"
-
 
 class Split(NamedTuple):
     """How the rows depend on each other, and so which must be held out together."""

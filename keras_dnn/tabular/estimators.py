@@ -17,9 +17,9 @@ from sklearn.utils.validation import check_is_fitted
 from keras_dnn.errors import DataWarning, InputError, Notice, Option
 from keras_dnn.files import AnyPath
 from keras_dnn.progress import OnProgress
-from keras_dnn.tables import MAX_CLASSES, as_frame, check_width, describe_frame, positional
+from keras_dnn.tables import AS_ASKED, MAX_CLASSES, as_frame, check_width, describe_frame, positional
 from keras_dnn.tabular.config import PARAMETERS, Config, share
-from keras_dnn.tabular.dataset import AS_ASKED, Dataset
+from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.encoding.raw import Inputs, to_inputs, unnamed_columns
 from keras_dnn.tabular.fitting import fit
 from keras_dnn.tabular.labels import class_weights, target_column

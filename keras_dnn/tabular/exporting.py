@@ -167,7 +167,7 @@ def _through_onnx(model: TableModel, graph: Graph, columns: dict[str, Array]) ->
         from keras_dnn.tabular.graph.for_onnx import to_onnx
     except ImportError:
         raise InputError(
-            'Exporting to ONNX needs an extra. In your clone, run: pip install ".[onnx]"'
+            "Exporting to ONNX needs two more packages. Run: pip install onnx onnxruntime"
         ) from None
     metadata = {"task": model.task, "labels": json.dumps(labels_of(model))}
     metadata |= {"threshold": repr(model.cutoff)} if model.task == "binary" else {}

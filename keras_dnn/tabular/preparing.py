@@ -10,10 +10,10 @@ import psutil
 import pyarrow as pa
 
 from keras_dnn.errors import InputError, Notice, Option
-from keras_dnn.tables import Column, Table, listing, locate, typed_values
+from keras_dnn.tables import AS_ASKED, Column, Table, listing, locate, typed_values
 from keras_dnn.tables.dates import MONTHS
 from keras_dnn.tabular.copies import Fingerprint, originals, row_hashes
-from keras_dnn.tabular.dataset import AS_ASKED, Dataset, Split
+from keras_dnn.tabular.dataset import Dataset, Split
 from keras_dnn.tabular.dependence import find_split
 from keras_dnn.tabular.dependence.variable import Variable
 from keras_dnn.tabular.encoding.encoder import number_features

@@ -145,6 +145,8 @@ def judge(model: TableModel, folds: Sequence[Scored]) -> Judgement:
         # Each fold's model has its own threshold.
         chosen = np.concatenate([fold.model.choices(part) for fold, part in zip(folds, parts, strict=True)])
         scores = scorers(model, truth, np.concatenate(parts), chosen)
+        if name == "guess" and "roc_auc" in scores:  # it ranks nothing, though the folds' guesses differ
+            scores["roc_auc"] = scorers(model, truth, 0 * np.concatenate(parts), chosen)["roc_auc"]
         drawn = np.array(
             [[score(w) for score in scores.values()] for w in (weight * draw[unit] for draw in draws)]
         )

@@ -13,7 +13,7 @@ from scratch_ref.training.settings import Settings
 
 # An engine is handed a stretch of batches at a time. These bounds keep a stretch small and short,
 # so that progress shows and Ctrl-C is heard.
-STRETCH_INPUTS = 2**21
+STRETCH_INPUTS = 2**20
 STRETCH_MULTIPLICATIONS = 2**32
 STRETCH_STEPS = 1024
 

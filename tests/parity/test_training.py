@@ -13,12 +13,12 @@ from keras_dnn import assert_parity, build_model, compare, get_parameters, set_p
 from keras_dnn.network import engine as keras_engine
 from keras_dnn.network import runner
 from keras_dnn.network.engine import KerasEngine
-from keras_dnn.network.objective import build_loss, build_optimizer, build_schedule
+from keras_dnn.network.objective import build_loss, build_optimizer
 from scratch_ref import Examples, Settings, optimizers
 from scratch_ref.engine import NumpyEngine
 from scratch_ref.training import batches
 from scratch_ref.training.batches import Plan
-from scratch_ref.training.settings import OPTIMIZER_NAMES
+from scratch_ref.training.settings import OPTIMIZER_NAMES, warmup_steps
 from tests.parity.cases import OTHER_LOSSES, case
 
 each = pytest.mark.parametrize
@@ -29,6 +29,16 @@ M, BATCH, EPOCHS = 37, 8, 40  # 200 steps, and every fifth batch is short
 @pytest.fixture(autouse=True)
 def compiled_however_brief(monkeypatch):
     monkeypatch.setattr(keras_engine, "XLA_STEPS", 0)
+
+
+def build_schedule(settings, total_steps):
+    """The learning rate for stock `fit`. A schedule computes in float32 unless it is given np.float64."""
+    if settings.schedule == "constant":
+        return settings.learning_rate
+    warmup = warmup_steps(total_steps)
+    return keras.optimizers.schedules.CosineDecay(
+        np.float64(0), total_steps - warmup, warmup_target=settings.learning_rate, warmup_steps=warmup
+    )
 
 
 def examples_of(network):

@@ -157,4 +157,4 @@ def test_an_address_without_a_port_and_a_missing_extra(cli, monkeypatch):
     assert "HOST:PORT" in cli("tune", DIABETES, *SMALL, "--scheduler", "127.0.0.1").stderr
     monkeypatch.setitem(sys.modules, "distributed", None)
     run = cli("tune", DIABETES, *SMALL, "--scheduler", "127.0.0.1")
-    assert run.status == 2 and 'pip install ".[cluster]"' in run.stderr
+    assert run.status == 2 and 'pip install "dask[distributed]"' in run.stderr

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from keras_dnn import DNNClassifier, DNNRegressor
-from keras_dnn.tabular import fitting
+from keras_dnn.tabular import fitting, members, recipe
 from keras_dnn.tabular.calibration import style_weights
 from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset
@@ -65,3 +65,12 @@ def test_the_style_that_is_right_gets_the_weight(task, Y):
     Y = np.tile(Y, 500).T
     outputs = np.array([0.9 - 0.8 * Y, 0.1 + 0.8 * Y])
     assert style_weights(outputs, Y, None, Architecture((1, Y.shape[1]), task=task))[1] > 0.95
+
+
+def test_long_work_for_the_numpy_engine_goes_to_processes_and_gives_the_same_model(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    model = DNNRegressor((4,), members=2, epochs=3, engine="numpy", n_jobs=2, random_state=0)
+    in_threads = model.fit(X, X[:, 0] ** 2).predict(X)
+    monkeypatch.setattr(recipe, "PROCESS_STEPS", 0)
+    monkeypatch.setattr(members, "train", None)  # so it can only work in another process
+    assert np.array_equal(model.fit(X, X[:, 0] ** 2).predict(X), in_threads)

@@ -86,3 +86,9 @@ def test_the_training_table_is_recognised_in_any_order_and_in_part(tmp_path):
     )
     assert "about 50% of these rows" in said(pd.concat([frame, new]))
     assert not said(new)
+
+
+def test_the_guess_ranks_no_row_above_another_though_each_fold_has_its_own():
+    _, result = trained(lambda t, e: t.x0 + e > 0.5, rows=203, epochs=1)
+    assert len({fold.model.guess for fold in result.folds}) > 1
+    assert result.judgement.guess.metrics["roc_auc"] == pytest.approx(0.5, abs=1e-12)

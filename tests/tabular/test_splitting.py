@@ -187,7 +187,7 @@ def test_a_series_is_scored_on_later_rows_and_its_latest_always_teach():
 def test_a_year_is_made_finer_by_its_months_and_days():
     frame = in_parts(series(600, 2), m=lambda d: d.month, d=lambda d: d.day)
     dataset = dataset_of(shuffled(frame))
-    assert dataset.split.reason.startswith("taken with 'm' and 'd', ")
+    assert dataset.split.reason.endswith("(taken together with 'm' and 'd')")
     assert dataset.units.tolist() == (shuffled(frame).index // 2).tolist()
 
 

@@ -9,6 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import keras_dnn
+from keras_dnn.tabular.preparing import Wishes
+from keras_dnn.tabular.problem import pose
 
 SMALL = {"hidden_layer_sizes": (8,), "epochs": 5, "members": 1, "engine": "numpy"}
 MEMORISER = {
@@ -164,3 +166,10 @@ def test_misuse_is_named(tmp_path):
         keras_dnn.train(table.frame.to_numpy())
     with pytest.raises(ValueError, match="task='regression'"):
         keras_dnn.train(table, keras_dnn.DNNRegressor())
+
+
+def test_the_numbers_are_held_once_and_the_table_is_as_it_was_read():
+    frame = noise(60).assign(day=pd.date_range("2020-01-01", periods=60), kind=list("abc") * 20)
+    table, dataset, *_ = pose(frame, {}, {"target": "x2"}, Wishes())
+    pd.testing.assert_frame_equal(table.frame, keras_dnn.read_table(frame, target="x2").frame)
+    assert np.shares_memory(table.frame["x0"].to_numpy(), dataset.inputs.numbers)

@@ -28,7 +28,7 @@ def find_clock(evidence: Evidence) -> Finding | None:
     for one in clocks:
         if (reason := why_a_series(one, evidence)) and target_follows(one, evidence):
             parts = " and ".join(map(repr, one.parts))
-            return Finding(one, f"taken with {parts}, {reason}" if parts else reason)
+            return Finding(one, f"{reason} (taken together with {parts})" if parts else reason)
     return None
 
 
