@@ -19,16 +19,16 @@ from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.encoding.learning import Encoding, learn_encoding
 from keras_dnn.tabular.labels import class_weights, spellings_of
+from keras_dnn.tabular.lenses import Lens, lens_for
 from keras_dnn.tabular.linear_part import with_linear_part
 from keras_dnn.tabular.members import Encoded, Job, Trained, train_members
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.recipe import Recipe, Style
+from keras_dnn.tabular.recipe import Recipe
 from keras_dnn.tabular.splitting import FOLDS, deal
 from scratch_ref import Architecture
 from scratch_ref.notation import Array
 
 FOLD_ROWS = 10_000  # a member validates on about this many rows at most
-LEAST_GAIN = 0.05
 GOING_ON_RATE = 0.003  # low enough that a trained member keeps what it knows
 
 
@@ -91,12 +91,12 @@ def check_target(dataset: Dataset, config: Config) -> None:
 def new_jobs(recipe: Recipe, encoding: Encoding, encoded: Encoded, random: np.random.Generator) -> list[Job]:
     dataset, folds, jobs = encoded.dataset, validation_folds(recipe, encoded.dataset, random), []
     sample = encoded.matrix(np.arange(0, dataset.rows, max(dataset.rows // FOLD_ROWS, 1)))
-    gains = {style: input_gains(style, recipe.config, encoding, sample) for style in recipe.styles}
+    lenses = {style: lens_for(style, recipe.config, encoding, sample) for style in recipe.styles}
     for k, seed in enumerate(random.integers(2**31, size=recipe.members).tolist()):
         style = recipe.styles[k % len(recipe.styles)]
-        arch = recipe.architecture(style, len(gains[style]), dataset.outputs, dataset.task)
+        arch = recipe.architecture(style, len(lenses[style].gains), dataset.outputs, dataset.task)
         settings, fold = recipe.settings(style.learning_rate, arch), folds[k]
-        jobs.append(Job(arch, settings, style.initializer, seed, gains[style], fold))
+        jobs.append(Job(arch, settings, style.initializer, seed, lenses[style], fold))
     return jobs
 
 
@@ -109,7 +109,7 @@ def further_jobs(
         arch = replace(arch, layer_sizes=(width, *arch.layer_sizes[1:]))
         settings, seed = recipe.settings(GOING_ON_RATE, arch), int(random.integers(2**31))
         parameters = parameters | {"W1": parameters["W1"][:, :width]}
-        jobs.append(Job(arch, settings, parameters, seed, np.ones(width), folds[k]))
+        jobs.append(Job(arch, settings, parameters, seed, Lens(np.ones(width)), folds[k]))
     return jobs
 
 
@@ -135,20 +135,6 @@ def validation_folds(recipe: Recipe, dataset: Dataset, random: np.random.Generat
     fold = deal(dataset, random, max(count, dataset.rows // FOLD_ROWS))
     rows = [np.flatnonzero((fold == k) & recipe.early_stopping) for k in range(count)]
     return [rows[recipe.fold_of(member) % count] for member in range(recipe.members)]
-
-
-def input_gains(style: Style, config: Config, encoding: Encoding, sample: Array) -> Array:
-    """A factor for each input that this style reads. The bins come last, so it can stop short of them."""
-    encoder = encoding.encoder
-    gains = np.ones(encoder.width)
-    if style.guided:
-        gains = (encoding.relevance**0.25).clip(LEAST_GAIN)
-    if style.standardised or config.is_linear:
-        deviation = sample[:, : len(encoder.numbers)].std(axis=0, dtype=float)
-        gains[: len(deviation)] = 1 / deviation.clip(0.2)
-    plain = encoder.width - encoder.bins
-    gains[plain:] *= style.bin_gain or 1  # bins that the user asked for are read by every member
-    return gains if style.bin_gain or config.bins != "auto" else gains[:plain]
 
 
 def bounds_of(dataset: Dataset, config: Config) -> tuple[float, ...]:

@@ -12,6 +12,7 @@ from keras_dnn.tabular.dataset import Dataset, location_and_spread
 from keras_dnn.tabular.encoding.encoder import Encoder
 from keras_dnn.tabular.ensemble import Ensemble, Member, average
 from keras_dnn.tabular.jobs import side_by_side
+from keras_dnn.tabular.lenses import Lens
 from keras_dnn.tabular.recipe import Recipe
 from keras_dnn.threads import in_parts, is_large, one_blas_thread
 from scratch_ref import Architecture, Examples, History, Settings, initialize, train
@@ -67,11 +68,11 @@ class Encoded:
 
 @dataclass(frozen=True)
 class View:
-    """What one member reads: some rows, and the first len(gains) inputs, each times its gain."""
+    """What one member reads: some rows, through its lens."""
 
     encoded: Encoded
     rows: Array
-    gains: Array
+    lens: Lens
 
     @property
     def m(self) -> int:
@@ -79,9 +80,7 @@ class View:
 
     def take(self, columns: Array) -> Examples:
         encoded, rows = self.encoded, self.rows[columns]
-        X = encoded.matrix(rows)[:, : len(self.gains)]
-        if (self.gains != 1).any():
-            X *= self.gains.astype(encoded.dtype)
+        X = self.lens.seen(encoded.matrix(rows))
         return Examples(X.T, encoded.targets(rows).astype(encoded.dtype).T, encoded.weights(rows))
 
 
@@ -90,7 +89,7 @@ class Job(NamedTuple):
     settings: Settings
     start: str | Parameters  # an initializer, or the parameters to go on from
     seed: int
-    gains: Array
+    lens: Lens
     validation_rows: Array  # the member trains on all the others
 
 
@@ -118,7 +117,7 @@ def on_one_core(job: Job, encoded: Encoded, engine: str, on_progress: OnProgress
 
 def train_member(job: Job, encoded: Encoded, engine: str, on_progress: OnProgress) -> Trained:
     held_out = job.validation_rows
-    view = View(encoded, np.delete(np.arange(encoded.dataset.rows), held_out), job.gains)
+    view = View(encoded, np.delete(np.arange(encoded.dataset.rows), held_out), job.lens)
     if isinstance(job.start, str):
         start = initialize(job.arch, job.seed, initializer=job.start, dtype=encoded.dtype)
     else:
@@ -126,16 +125,15 @@ def train_member(job: Job, encoded: Encoded, engine: str, on_progress: OnProgres
     parameters, history = train(
         job.arch,
         start,
-        view.take(np.arange(view.m)) if view.m * len(job.gains) <= COPIED_CELLS else view,
+        view.take(np.arange(view.m)) if view.m * len(job.lens.gains) <= COPIED_CELLS else view,
         job.settings,
-        validation=View(encoded, held_out, job.gains) if len(held_out) else None,
+        validation=View(encoded, held_out, job.lens) if len(held_out) else None,
         seed=job.seed + 1,
         engine=engine_named(engine),
         on_progress=on_progress or (lambda share: None),
     )
-    # The gains fold into W1, which leaves a plain network on the whole encoded matrix.
     parameters = {name: values.astype(float) for name, values in parameters.items()}
-    parameters["W1"] *= job.gains
+    parameters["W1"] = job.lens.folded_into(parameters["W1"])  # which leaves a plain network
     member = Member(job.arch, parameters).with_inputs(encoded.encoder.width)
     return Trained(member, history, held_out, average(encoded.matrix(held_out), Ensemble([member])))
 

@@ -1,4 +1,4 @@
-"""What "auto" stands for: three styles of member, and settings that follow the size of the table."""
+"""What "auto" stands for: four styles of member, and settings that follow the size of the table."""
 
 from dataclasses import replace
 from math import sqrt
@@ -10,9 +10,9 @@ from keras_dnn.tabular.config import Config, chosen, pace
 from scratch_ref import Architecture, History, Settings
 
 ROWS_TO_VALIDATE = 40  # a smaller table has none to spare
-LARGE_TO_SCORE = 4  # members: on a large table they differ little
 SCOUTED_ROWS = 50_000  # a larger table has too few epochs to choose among
 BEYOND_BEST, AFTER_SCOUT = 1.7, (0.25, 1.5)  # times the best epoch, but within these times its run
+MANY_ROWS, MANY_OUTPUTS, WIDER = 20_000, 16, 32  # beyond either, each layer gets this many more units
 PROCESS_STEPS = 10_000  # fewer are over before processes have started
 RATE_FACTORS = {"momentum": 0.5, "nesterov": 0.5, "rmsprop": 0.25}
 
@@ -26,13 +26,16 @@ class Style(NamedTuple):
     guided: bool = False  # has each input scaled by its relevance
     bin_gain: float = 0.0  # scales the bins; at 0 they are not read at all
     standardised: bool = False  # has each number scaled by its deviation, not by its quartiles
+    whitened: bool = False  # has the correlations taken out of the numbers
 
 
 # No style wins on every table, and they err differently, so their weighted average beats each.
-# The first suits thresholds and useless columns, the second columns that matter together, the third trends.
-GUIDED = Style((96, 96), "silu", 0.025, 0.05, "lecun", guided=True, bin_gain=1)
-DEEP = Style((128, 128, 128), "silu", 0.02, 0.1)
-SMOOTH = Style((96, 96), "tanh", 0.01, 0.1, bin_gain=0.25, standardised=True)
+# In turn they suit: thresholds and useless columns; columns that matter together; trends; and small
+# differences between columns that are much alike.
+GUIDED = Style((64, 64), "silu", 0.025, 0.05, "lecun", guided=True, bin_gain=1)
+DEEP = Style((96, 96, 96), "silu", 0.02, 0.1)
+SMOOTH = Style((64, 64), "tanh", 0.01, 0.1, bin_gain=0.25, standardised=True)
+WHITENED = Style((64, 64, 64), "silu", 0.02, 0.1, standardised=True, whitened=True)
 
 
 class Recipe:
@@ -40,9 +43,10 @@ class Recipe:
 
     def __init__(self, config: Config, rows: int, for_scoring: bool = False) -> None:
         self.config, self.rows = config, rows
-        styles = (DEEP, GUIDED, SMOOTH) if config.bins == 0 else (GUIDED, DEEP, SMOOTH)
-        rounds = 3 if rows <= SCOUTED_ROWS else 2
-        self.members = chosen(config.members, rounds * len(styles))
+        self.members = chosen(config.members, 12 if rows <= SCOUTED_ROWS else 6)
+        styles: tuple[Style, ...] = (DEEP, GUIDED, SMOOTH) if config.bins == 0 else (GUIDED, DEEP, SMOOTH)
+        if self.members % 4 == 0:
+            styles += (WHITENED,)
         self.styles = styles[: self.members]
         self.early_stopping = chosen(config.early_stopping, rows >= ROWS_TO_VALIDATE)
         # In a round, each style validates on the same fold, so that they can be compared. In a single round
@@ -53,7 +57,7 @@ class Recipe:
         # Rounds pool their validation rows, so each can spare fewer, and learn from more.
         self.folds = 10 if self.in_rounds and rows >= 400 else 5
         usual_epochs = round(np.clip(55 * sqrt(6000 / rows), 2, 120 if self.early_stopping else 40))
-        usual_batch = 16 * 2 ** int(np.searchsorted([150, 400, 1000, 2500, 40_000, 300_000], rows))
+        usual_batch = 16 * 2 ** int(np.searchsorted([400, 1000, 2500, 20_000, 40_000, 300_000], rows))
         self.epochs, self.batch_size = (
             chosen(config.epochs, usual_epochs),
             chosen(config.batch_size, usual_batch),
@@ -72,14 +76,16 @@ class Recipe:
     def scoring_members(self, folds: int) -> int:
         """The folds that score a model share its number of members, so that scoring costs about one fit."""
         rounds = max(round(self.members / max(folds, 1) / len(self.styles)), 1)
-        usual = rounds * len(self.styles) if self.rows <= SCOUTED_ROWS else LARGE_TO_SCORE
-        return chosen(self.config.members, usual)
+        is_large = self.rows > SCOUTED_ROWS  # and then its members differ little
+        return chosen(self.config.members, len(self.styles) * (1 if is_large else rounds))
 
     def fold_of(self, member: int) -> int:
         return member // len(self.styles) if self.in_rounds else member
 
     def architecture(self, style: Style, inputs: int, outputs: int, task: str) -> Architecture:
-        return self.config.architecture(inputs, outputs, task, style.hidden, style.activation, style.dropout)
+        has_much_to_learn = self.rows > MANY_ROWS or outputs > MANY_OUTPUTS
+        hidden = tuple(units + WIDER * has_much_to_learn for units in style.hidden)
+        return self.config.architecture(inputs, outputs, task, hidden, style.activation, style.dropout)
 
     def settings(self, learning_rate: float, arch: Architecture) -> Settings:
         """The wider and the deeper a network, the further one step moves its output."""

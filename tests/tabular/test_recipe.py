@@ -9,6 +9,7 @@ from keras_dnn.tabular.calibration import style_weights
 from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.encoding.raw import Inputs, unnamed_columns
+from keras_dnn.tabular.lenses import Lens, whitening
 from scratch_ref import Architecture
 
 
@@ -74,3 +75,19 @@ def test_long_work_for_the_numpy_engine_goes_to_processes_and_gives_the_same_mod
     monkeypatch.setattr(recipe, "PROCESS_STEPS", 0)
     monkeypatch.setattr(members, "train", None)  # so it can only work in another process
     assert np.array_equal(model.fit(X, X[:, 0] ** 2).predict(X), in_threads)
+
+
+def test_whitening_brings_out_the_difference_of_two_like_columns_and_keeps_the_variance():
+    common, own = np.random.default_rng(0).normal(size=(2, 5000))
+    X = np.column_stack([common, common + 0.5 * own])
+    white = X @ whitening(X)
+    assert np.corrcoef(X.T)[0, 1] > 0.85 and abs(np.corrcoef(white.T)[0, 1]) < 0.2
+    assert white.var(axis=0).sum() == pytest.approx(X.var(axis=0).sum())
+    assert np.array_equal(whitening(np.zeros((9, 2))), np.eye(2))
+
+
+def test_a_lens_folds_into_the_first_layer():
+    random = np.random.default_rng(0)
+    lens = Lens(random.random(5), random.normal(size=(3, 3)))
+    matrix, W1 = random.normal(size=(7, 6)), random.normal(size=(4, 5))
+    assert np.allclose(matrix[:, :5] @ lens.folded_into(W1).T, lens.seen(matrix.copy()) @ W1.T)
