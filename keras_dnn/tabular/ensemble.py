@@ -12,8 +12,8 @@ from scratch_ref import Architecture, forward
 from scratch_ref.notation import Array, Parameters
 from scratch_ref.outputs import output
 
-BLOCK_ROWS = 512  # small enough that the activations reuse memory, and stay in the cache
-FEW_ROWS = 8  # up to here, calling NumPy costs more than the arithmetic
+BLOCK_ROWS = 256  # small enough that the activations reuse memory, and stay in the cache
+PILE = 5  # members that predict at once, at most
 
 
 class Member(NamedTuple):
@@ -22,11 +22,6 @@ class Member(NamedTuple):
     arch: Architecture
     parameters: Parameters
     weight: float = 1.0  # in the average; the members' weights have a mean of 1
-
-    def outputs(self, matrix: Array) -> Array:
-        """It may stop short of the matrix's last columns."""
-        X = matrix[:, : self.arch.layer_sizes[0]].T
-        return forward(self.arch, self.parameters, X)[f"A{self.arch.L}"].T
 
     def narrowed(self) -> "Member":
         """Without the last inputs, as far as it does not read them."""
@@ -62,6 +57,29 @@ def linear_member(W: Array, b: Array, task: str = "regression") -> Member:
     return Member(Architecture(W.shape[::-1], task=task), {"W1": W, "b1": b.reshape(-1, 1)})
 
 
+class Pile:
+    """Members of one shape, with their arrays stacked. `forward` takes a stack as it takes one array."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        arch = members[0].arch
+        self.to_logits, self.output = replace(arch, task="regression", loss="auto"), output(arch).function
+        self.parameters = {name: np.stack([one.parameters[name] for one in members]) for name in arch.shapes}
+        self.weights = np.array([member.weight for member in members])
+
+    def total(self, X: Array) -> Array:
+        """The weighted sum of their ŷ. They may stop short of the last inputs."""
+        arch = self.to_logits
+        ZL = forward(arch, self.parameters, X[: arch.layer_sizes[0]])[f"Z{arch.L}"]
+        return np.asarray(np.einsum("ump,p->um", self.output(ZL.transpose(1, 2, 0)), self.weights))
+
+
+def piled(members: Sequence[Member]) -> list[Pile]:
+    alike = defaultdict(list)
+    for member in members:
+        alike[member.arch].append(member)
+    return [Pile(some[k : k + PILE]) for some in alike.values() for k in range(0, len(some), PILE)]
+
+
 class Ensemble:
     """The members, in the forms in which they predict fastest. `name` is for their layers in a graph."""
 
@@ -77,33 +95,21 @@ class Ensemble:
         return [member.in_float32() for member in self.exact]
 
     @cached_property
-    def stacks(self) -> list[tuple[Architecture, Parameters, Array]]:
-        """Members of one shape, with their arrays piled up. `forward` takes a pile as it takes one."""
-        alike = defaultdict(list)
-        for member in self.exact:
-            alike[member.arch].append(member)
-        return [
-            (
-                arch,
-                {name: np.stack([member.parameters[name] for member in members]) for name in arch.shapes},
-                np.array([member.weight for member in members]),
-            )
-            for arch, members in alike.items()
-        ]
+    def exact_piles(self) -> list[Pile]:
+        return piled(self.exact)
+
+    @cached_property
+    def quick_piles(self) -> list[Pile]:
+        return piled(self.quick)
 
 
 @singledispatch
 def average(matrix: Any, ensemble: Ensemble) -> Any:
     """The members' weighted average, worked out in the precision of the matrix."""
     total = np.zeros((len(matrix), ensemble.members[0].arch.layer_sizes[-1]))
-    if len(matrix) <= FEW_ROWS:
-        for arch, parameters, weights in ensemble.stacks:
-            ZL = forward(arch, parameters, matrix[:, : arch.layer_sizes[0]].T)[f"Z{arch.L}"]
-            total += (output(arch).function(ZL.transpose(1, 2, 0)) @ weights).T
-    else:
-        members = ensemble.quick if matrix.dtype == np.float32 else ensemble.exact
-        for start in range(0, len(matrix), BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
-            for member in members:
-                total[block] += member.weight * member.outputs(matrix[block])
+    piles = ensemble.quick_piles if matrix.dtype == np.float32 else ensemble.exact_piles
+    for start in range(0, len(matrix), BLOCK_ROWS):
+        X = matrix[start : start + BLOCK_ROWS].T.copy()
+        for pile in piles:
+            total[start : start + BLOCK_ROWS] += pile.total(X).T
     return total / len(ensemble.members)

@@ -135,7 +135,9 @@ def train_member(job: Job, encoded: Encoded, engine: str, on_progress: OnProgres
     parameters = {name: values.astype(float) for name, values in parameters.items()}
     parameters["W1"] = job.lens.folded_into(parameters["W1"])  # which leaves a plain network
     member = Member(job.arch, parameters).with_inputs(encoded.encoder.width)
-    return Trained(member, history, held_out, average(encoded.matrix(held_out), Ensemble([member])))
+    return Trained(
+        member, history, held_out, average(encoded.matrix(held_out).astype(float), Ensemble([member]))
+    )
 
 
 def engine_named(name: str) -> Any:
