@@ -62,7 +62,11 @@ def test_the_uncertainty_is_that_of_theory_and_counts_subjects_not_rows():
     ("y", "options", "verdict"),
     [
         (lambda t, e: t.x0 * t.x1 + 0.1 * e, {}, "better than linear regression"),
-        (lambda t, e: t.x0 + e > 0, {"bins": 0}, "level with logistic regression"),
+        (
+            lambda t, e: t.x0 + e > 0,
+            {"bins": 0, "hidden_layer_sizes": (), "early_stopping": False},
+            "level with logistic regression",
+        ),
         (lambda t, e: 9 * t.x0 + e, {"epochs": 2, "bins": 0}, "worse than linear regression"),
         (lambda t, e: e, {}, "no better than guessing"),
         (lambda t, e: e > 0, {"rows": 150, "columns": 2000, "epochs": 5}, "no better than guessing"),
