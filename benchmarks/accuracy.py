@@ -6,8 +6,7 @@ target, task and catboost (CatBoost's test loss: log loss, or RMSE for regressio
 
 import argparse
 import warnings
-from collections.abc import Iterator
-from importlib import import_module
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -29,13 +28,21 @@ def catboost_for(X: pd.DataFrame, task: str):
     return kind(cat_features=text, verbose=0, allow_writing_files=False), X
 
 
+def from_cold(work: Callable[[], object]) -> float:
+    """The seconds that it takes with TensorFlow imported, but no program compiled."""
+    from keras_dnn.network.engine import compiled
+
+    compiled.cache_clear()
+    return seconds(work)
+
+
 def measure(folder: Path, entry, seed: int, options: argparse.Namespace) -> Iterator[tuple[str, float]]:
     training, test = (folder / f"{entry.name}.{part}.csv" for part in ("train", "test"))
     X = pd.read_csv(training)
     y, is_regression = X.pop(entry.target), entry.task == "regression"
     kind, loss = (keras_dnn.DNNRegressor, "rmse") if is_regression else (keras_dnn.DNNClassifier, "log_loss")
     model = kind(engine=options.engine, random_state=seed)
-    yield "seconds", seconds(lambda: model.fit(X, y))
+    yield "seconds", from_cold(lambda: model.fit(X, y))
     if options.catboost:
         rival, features = catboost_for(X, entry.task)
         yield "CatBoost seconds", seconds(lambda: rival.fit(features, y))
@@ -43,7 +50,7 @@ def measure(folder: Path, entry, seed: int, options: argparse.Namespace) -> Iter
         results = []
         yield (
             "train seconds",
-            seconds(lambda: results.append(keras_dnn.train(training, model, target=entry.target))),
+            from_cold(lambda: results.append(keras_dnn.train(training, model, target=entry.target))),
         )
         model = results[0].estimator
     scored = keras_dnn.evaluate(model, test)
@@ -69,8 +76,6 @@ def main() -> None:
     )
     options = parser.parse_args()
     warnings.simplefilter("ignore", keras_dnn.DataWarning)
-    if options.engine == "keras":
-        import_module("keras_dnn.network.engine")  # the import is not timed
 
     results = {}
     for seed in options.seeds:
