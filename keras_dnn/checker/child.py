@@ -42,9 +42,12 @@ def check_file(path: Path, options: Options) -> CheckResult:
         watched = watch(path, options)
         if not watched.obstacle or result.obstacle == NO_INTERFACE:
             result = replace(watched, skipped=result.skipped if watched.obstacle else [])
-    elif result.passed:
+    else:
         with suppress(KeyboardInterrupt):  # the time limit is no reason to lose a verdict
-            result.complete_from(watch(path, Options(), own_only=True))
+            if result.passed:
+                result.complete_from(watch(path, Options(), own_only=True))
+            elif result.findings:
+                result.place_from(watch(path, Options()))
     return with_tape(result, vars(program.main.module))
 
 

@@ -79,7 +79,6 @@ def histories_under(update: Callable[..., Any]) -> list[History]:
     """Two steps on random gradients. An argument that is not known is taken for the optimiser's memory."""
     rng = np.random.default_rng(0)
     shapes = scratch_ref.Architecture(SIZES, task="regression").shapes
-    parameters: Parameters = {name: rng.normal(size=shape) for name, shape in shapes.items()}
     histories = {name: History([], [], []) for name in shapes}
     arguments: dict[str, Any] = {}
     memories = []
@@ -93,6 +92,8 @@ def histories_under(update: Callable[..., Any]) -> list[History]:
             }
             memories.append(p.name)
     for t in (1, 2):
+        # Fresh values, or weight decay would look like a memory of the last gradient.
+        parameters: Parameters = {name: rng.normal(size=shape) for name, shape in shapes.items()}
         before = {name: P.copy() for name, P in parameters.items()}
         gradients = {f"d{name}": rng.normal(size=shape) for name, shape in shapes.items()}
         given = {"parameters": parameters, "gradients": {name: g.copy() for name, g in gradients.items()}}

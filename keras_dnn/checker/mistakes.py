@@ -13,6 +13,7 @@ from scratch_ref.outputs import softmax
 
 NONLINEAR = {name: g for name, g in ACTIVATIONS.items() if name != "linear"}
 IN_TERMS_OF_A = {"sigmoid": lambda A: A * (1 - A), "tanh": lambda A: 1 - A**2}
+WITH_A_PLUS = {"sigmoid": lambda A: A * (1 + A), "tanh": lambda A: 1 + A**2}
 
 
 def wrong_activation(name: str) -> Mistake:
@@ -95,6 +96,8 @@ MISTAKES = [
     Mistake("J", "a wrong bracket in the cost: Y multiplies both terms",
             lambda s: -np.sum(s.Y * (np.log(s.A) + if_no(s))) / s.m),
     Mistake("J", "the cost has log(AL) in place of log(1 - AL)", lambda s: -np.log(s.A).sum() / s.m),
+    Mistake("J", "the cost has log(1 + AL) in place of log(1 - AL)",
+            lambda s: -np.sum(if_yes(s) + (1 - s.Y) * np.log(1 + s.A)) / s.m),
     Mistake("J", "the cost swaps Y and 1 - Y", lambda s: s.loss.terms(s.A, 1 - s.Y).sum() / s.m),
     Mistake("J", "the cost is the binary cross-entropy", lambda s: -np.sum(if_yes(s) + if_no(s)) / s.m),
     Mistake("J", "the cost is broadcast to m × m, then summed", lambda s: all_pairs(s).sum() / s.m),
@@ -128,6 +131,12 @@ MISTAKES = [
     Mistake("dZ", "the activation's derivative is left out", lambda s: s.dA),
     Mistake("dZ", "the ReLU mask is A >= 0, which is true everywhere",
             lambda s: s.dA * (s.A >= 0) if s.activation == "relu" else s.value),
+    Mistake("dZ", "the ReLU mask is A < 0, which is true nowhere",
+            lambda s: s.dA * (s.A < 0) if s.activation == "relu" else s.value),
+    Mistake("dZ", "the {activation}'s derivative has 1 + in place of 1 -",
+            lambda s: s.dA * WITH_A_PLUS[s.activation](s.A) if s.activation in WITH_A_PLUS else s.value),
+    Mistake("dZ", "the {activation}'s derivative is cut short to 1 - A",
+            lambda s: s.dA * (1 - s.A) if s.activation in IN_TERMS_OF_A else s.value),
     Mistake("dZ", "the derivative is taken at A instead of Z", lambda s: s.dA * s.derivative(s.A)),
     Mistake("dZ", "the derivative's formula in terms of A is given Z instead of A",
             lambda s: s.dA * IN_TERMS_OF_A.get(s.activation, s.derivative)(s.Z)),
@@ -177,6 +186,7 @@ MISTAKES = [
     Mistake("dA_prev", "the previous layer's dA is computed from dA instead of dZ", lambda s: s.W.T @ s.dA),
     Mistake("dA_prev", "dA is computed from weights already updated (learning rate {amount:.3g})",
             lambda s: (s.W - s.amount * s.dW).T @ s.dZ, has_amount=True),
+    Mistake("dA_prev", "W is not transposed on the way back", lambda s: s.W @ s.dZ),
     Mistake("dA_prev", "dA is computed from dW instead of W", lambda s: s.dW.T @ s.dZ),
     Mistake("dA_prev", "an extra 1/m in dA, which compounds layer by layer", lambda s: s.value / s.m),
     Mistake("dA_prev", "dA has a flipped sign", lambda s: -s.value),

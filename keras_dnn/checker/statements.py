@@ -80,7 +80,9 @@ def parse(cell: Cell) -> tuple[list[ast.stmt], bool]:
             return ast.parse("\n".join(lines), cell.name).body, is_old
         except SyntaxError as error:
             line = lines[error.lineno - 1] if error.lineno and error.lineno <= len(lines) else ""
-            if error.lineno and NOT_PYTHON.match(line):
+            if isinstance(error, TabError):
+                lines, is_old = [line.expandtabs() for line in lines], True
+            elif error.lineno and NOT_PYTHON.match(line):
                 lines[error.lineno - 1] = line[: len(line) - len(line.lstrip())] + "pass"
             elif error.lineno and (form := next((form for form in OLD_FORMS if form.search(line)), None)):
                 lines[error.lineno - 1], is_old = form.sub(OLD_FORMS[form], line), True
@@ -206,17 +208,23 @@ class Source:
 
     def add(self, statement: Statement, running: tuple[Path, ...]) -> None:
         added = [statement]
-        if magic := RUN.match(linecache.getline(statement.filename, statement.node.lineno)):
+        line = linecache.getline(statement.filename, statement.node.lineno)
+        if line.startswith("%pylab"):
+            statement.node = star_import("numpy", statement.node)
+        elif magic := RUN.match(line):
             path = (self.path.parent / next(filter(None, magic.groups()))).resolve()
             path = path if path.suffix else path.with_suffix(".py")
             if not path.is_file():  # then it fails as a missing module does
-                missing = ast.ImportFrom(path.stem, [ast.alias("*")], 0)
-                statement.node = ast.fix_missing_locations(ast.copy_location(missing, statement.node))
+                statement.node = star_import(path.stem, statement.node)
             elif path not in running:
                 added = Source(path, running).statements
         self.statements += added
         for _, names in self.unparsed:
             names.difference_update(*(s.binds for s in added))
+
+
+def star_import(module: str, where: ast.stmt) -> ast.stmt:
+    return ast.fix_missing_locations(ast.copy_location(ast.ImportFrom(module, [ast.alias("*")], 0), where))
 
 
 def main_block(statement: Statement) -> list[Statement]:

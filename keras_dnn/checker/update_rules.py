@@ -20,6 +20,7 @@ CLIMBS = "the step goes up the gradient, not down, so the loss rises"
 FORGETS = "the running average is not carried from one step to the next, or not used"
 STRAYS = "a parameter is moved by something other than its own gradient"
 STILL = "the parameter never moves: its update is not kept, or its gradient is always zero"
+STRANDED = "the update is outside the training loop, so it is made only once: indent it"
 ALIKE = "all weights of a layer start equal, so its units get the same gradient and stay alike"
 
 
@@ -62,7 +63,7 @@ def rule_of(history: History, constants: Iterable[float], has_momentum: bool, co
 def fitted(columns: list[Array], target: Array) -> Array | None:
     """The weights with which the columns add up to the target, if there are any."""
     matrix = np.stack(columns, axis=1)
-    if len(target) <= len(columns) or not (np.isfinite(matrix).all() and np.isfinite(target).all()):
+    if np.count_nonzero(target) <= len(columns) or not np.isfinite([*columns, target]).all():
         return None
     lengths = np.linalg.norm(matrix, axis=0) + 1e-300
     weights = np.linalg.lstsq(matrix / lengths, target)[0] / lengths

@@ -18,6 +18,7 @@ import numpy as np
 
 import scratch_ref
 from keras_dnn.errors import Message, Notice, Option
+from scratch_ref.notation import split
 
 UNKNOWN, WITHHELD = "unknown", "withheld"
 DRIVER = "<driver>"  # begins the file name of the lines that the check writes to call a learner's functions
@@ -156,6 +157,18 @@ class CheckResult:
         wrong = {finding.part for finding in self.findings}
         right = {part for part, title in PARTS.items() if any(c.startswith(title) for c in self.checked)}
         return {part: 0 if part in wrong else 1 if part in right else None for part in PARTS}
+
+    def place_from(self, other: "CheckResult") -> None:
+        """Take the learner's own line from another check that found the same mistake."""
+        for index, finding in enumerate(self.findings):
+            for twin in other.findings:
+                causes = [{cause.partition(" (")[0] for cause in f.causes} for f in (finding, twin)]
+                is_same = set.intersection(*causes) or split(twin.tensor)[0] == split(finding.tensor)[0]
+                if twin.where and is_same:
+                    self.findings[index] = replace(
+                        finding, where=twin.where, code=twin.code, variable=twin.variable
+                    )
+                    break
 
     def complete_from(self, other: "CheckResult") -> None:
         """Take the other's verdict on the initialisation and the update, as they are in training."""

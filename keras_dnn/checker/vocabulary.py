@@ -30,7 +30,8 @@ ARGUMENTS = {
     "gradients": r"grad(ient)?s?",
     "m": r"m|batchsize|n(um)?(examples|samples)",
     "sizes": r"(layers?)?(dims?|sizes|dimensions)",
-    "penalty": r"(l2|reg)?(la?mb?da?|lamb?)(l2|reg|val|value)?|l2(reg|penalty)?|reg(strength)?|weightdecay",
+    "penalty": r"(l2|reg)?(la?mb?da?|lamb?)(l2|reg|val|value)?|l2(reg|penalty)?"
+    r"|reg(ularization)?(strength|term|param|rate|factor|coef\w*)?|weightdecay",
     "keep": r"keep(prob|rate)s?",
     "drop": r"drop(out)?(rate|prob|p)?",
     "switch": r"(use|apply|with)\w+|batchnorm|verbose|debug|print\w*",

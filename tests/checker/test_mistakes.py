@@ -41,6 +41,8 @@ NETWORKS = {
         Design(("tanh",), penalty=Penalty(0.3)),
     ),
 }
+NETWORKS["square"] = NETWORKS["softmax"]
+SIZES = {"softmax": (4, 6, 3), "square": (4, 3, 3)}
 SIGMOID, SELU = "(1 / (1 + np.exp(-Z1)))", "1.0507009873554805 * "
 YES, NO = "Y * np.log(A2)", "(1 - Y) * np.log(1 - A2)"
 PAIRS = "-(Y * np.log(A2.T) + (1 - Y) * np.log(1 - A2.T))"
@@ -83,6 +85,7 @@ SLIPS = [
     ("cost lacks its", f"J = -np.mean({YES})"),
     ("Y multiplies both", f"J = -np.mean(Y * (np.log(A2) + {NO}))"),
     ("log(AL) in place of log(1 - AL)", f"J = -np.mean({YES} + (1 - Y) * np.log(A2))"),
+    ("log(1 + AL) in place", f"J = -np.mean({YES} + (1 - Y) * np.log(1 + A2))"),
     ("swaps Y", "J = -np.mean((1 - Y) * np.log(A2) + Y * np.log(1 - A2))"),
     ("cost is the binary", f"J = -np.sum({YES} + {NO}) / m", "softmax"),
     ("then summed", f"J = np.sum({PAIRS}) / m"),
@@ -110,6 +113,9 @@ SLIPS = [
 
     ("derivative is left out", "dZ1 = dA1"),
     ("A >= 0", "dZ1 = dA1 * (A1 >= 0)", "relu"),
+    ("true nowhere", "dZ1 = dA1 * (A1 < 0)", "relu"),
+    ("1 + in place of 1 -", "dZ1 = dA1 * (1 + A1**2)"),
+    ("cut short to 1 - A", "dZ1 = dA1 * (1 - A1)"),
     ("at A instead of Z", "dZ1 = dA1 * (1 - np.tanh(A1) ** 2)"),
     ("given Z instead of A", "dZ1 = dA1 * (1 - Z1**2)"),
     ("activation, sigmoid", f"dZ1 = dA1 * {SIGMOID} * (1 - {SIGMOID})"),
@@ -160,6 +166,7 @@ SLIPS = [
 
     ("previous layer's dA is computed from dA", "dA1 = W2.T @ dAL"),
     ("already updated", "dA1 = (W2 - 0.5 * dW2).T @ dZ2"),
+    ("W is not transposed", "dA1 = W2 @ dZ2", "square"),
     ("from dW instead of W", "dA1 = dW2.T @ dZ2"),
     ("extra 1/m in dA", "dA1 = W2.T @ dZ2 / m"),
     ("dA has a flipped", "dA1 = -W2.T @ dZ2"),
@@ -188,7 +195,7 @@ def adapter(lines, returned=None):
 
 def gives_the_numbers(mistake, line, network="tanh"):
     design, name = NETWORKS[network][1], line.partition(" = ")[0]
-    probe = draw(design, (4, 6, 3 if network == "softmax" else 1), 7)
+    probe = draw(design, SIZES.get(network, (4, 6, 1)), 7)
     name, scope = (
         name.replace("dAL", "dZ2"),
         "in the output layer" if name[-1] in "2LJ" else "in the first layer",
@@ -212,7 +219,7 @@ def test_a_slip_is_named_and_the_suggested_line_mends_it(slip):
     options = {
         "activation": design.hidden,
         "task": design.task,
-        "layer_sizes": [4, 6, 3 if "softmax" in network else 1],
+        "layer_sizes": SIZES.get("".join(network), (4, 6, 1)),
     }
     finding = keras_dnn.check(adapter(lines), **options).findings[0]
     assert words.format(activation="sigmoid") in finding.cause

@@ -76,6 +76,33 @@ VARIANT = """def forward_prop_with_noise(W1, b1, W2, b2, X):
     return Z1, A1, A2
 def back_prop"""
 PREDICTS = "return downstream\n    def __call__(self, x): return self.W @ x + self.b"
+EVERY_THIRD = [
+    "np.zeros((fan_out, 1)) => np.zeros((fan_out, 1)); self.dW = self.db = 0",
+    "self.W -= lr * upstream @ self.x.T => self.dW = self.dW + upstream @ self.x.T",
+    "self.b -= lr * upstream => self.db = self.db + upstream",
+    "a, b in [(0, 0) => i, (a, b) in enumerate([(0, 0)",
+    "(1, 1)]: => (1, 1)] * 3):",
+    "        print(loss) =>             for l in layers[::2] if i % 3 == 2 else []:\n"
+    "                l.W -= 0.1 * l.dW; l.b -= 0.1 * l.db; l.dW = l.db = 0",
+]
+RAGGED = [
+    "self.biases = [ => self.weights = np.array(self.weights)\n        self.biases = [",
+    "self.weights[l] = self.weights[l] - eta * sum(pair[1][l] for pair in found) => pass\n"
+    "                self.weights = self.weights - eta * sum(np.array(pair[1]) for pair in found)",
+]
+DICTS = (
+    "(after, before) for before, after in pairwise(sizes) => (l['output_dim'], l['input_dim']) for l in sizes"
+)
+STRANDED = (
+    "miss =",
+    "push =",
+    "blame =",
+    "shove =",
+    "upper +=",
+    "upper_offset +=",
+    "lower +=",
+    "lower_offset +=",
+)
 ZEROS = "np.random.randn(2, 5), np.random.randn(5, 1) => np.zeros((2, 5)), np.zeros((5, 1))"
 
 
@@ -174,7 +201,47 @@ RIGHT = [
     ("digit_functions", ["alpha * dW1 => alpha * (dW1 + 0.1 * W1 + 0.1 * np.sign(W1))"], ""),
     ("one_unit", ["cost = -np => cost = np", "dZ = A - Y => dZ = A - Y; print(-cost)"], ""),
     ("digit_functions", ["range(500) => range(m // 128)"], "X of shape (64, 400)"),
-    ("functions alone", ["W1 - alpha => W1 - alhpa"], "its own update ended in a crash"),
+    ("functions alone", ["W1 - alpha => W1 - alpha.rate"], "its own update ended in a crash"),
+    (
+        "single_numbers",
+        ["[0.0, 0.0, 0.0] => np.zeros(3)", "rows = [[ => rows = np.array([[", "(3)]  # => (3)])  #"],
+        "",
+    ),
+    ("layer_objects", EVERY_THIRD, "and gradient descent"),
+    ("weight_lists", RAGGED, "and gradient descent"),
+    (
+        "weight_lists",
+        ["eta * sum(pair[1] => 0.01 * np.sign(self.weights[l]) - eta * sum(pair[1]"],
+        "by a penalty",
+    ),
+    ("weight_lists", ["batch_size, eta => batch_size, eta, patience"], "and gradient descent"),
+    ("weight_lists", ["training_data => lessons"], "and gradient descent"),
+    ("backprop alone", [DICTS, "sizes[1:]] => [layer['output_dim'] for layer in sizes]]"], "6-6-5-4-3"),
+    (
+        "backprop alone",
+        ["def backprop => def blame", "by_weight => dJdW", "by_bias => dJdb"],
+        "Network.blame",
+    ),
+    ("one_unit", ["cost = -np.mean(Y => cost = -float(Y[:, :1] * 0 + 1) * np.mean(Y"], "the cost"),
+    (
+        "flat_script",
+        ["lower += rate => lower[:] = lower + rate", "upper += rate => upper[:] = upper + rate"],
+        "",
+    ),
+    ("flat_script", ["import numpy as np => %pylab inline", "np.exp => exp"], ""),
+    (
+        "digit_functions",
+        ["Y_train, X_train = table => from mine import a, b\nY_train, X_train = (lambda: (a, b))() # "],
+        "",
+    ),
+    (
+        "digit_functions",
+        ["descend(X_train, Y_train => import mine; descend(mine.images, mine.labels"],
+        "made up",
+    ),
+    ("one_unit", ["cost = -np => cost = np", "A - Y => Y - A", " - 0.1 =>  + 0.1"], "sign flipped"),
+    ("flat_script", ["    miss = => \tmiss =", "\n     => \n        "], ""),
+    ("layers alone", ["upstream => gradient"], "and gradient descent"),
     (
         "rows_and_loss",
         ["rate * grads[name] => rate * np.clip(grads[name], -0.05, 0.05)"],
@@ -194,7 +261,28 @@ LATE = "        downstream = self.W.T @ upstream\n"
 WRONG = [
     ("flat_script", ["push.dot(upper.T) => miss.dot(upper.T)"], "from dA instead of dZ", "blame = "),
     ("flat_script", ["blame * middle * (1 - middle) => blame"], "left out", "blame = "),
-    ("flat_script", ["blame * middle * (1 - middle) => blame * middle**3"], "unknown", "lower += "),
+    ("flat_script", ["blame * middle * (1 - middle) => blame * middle**3"], "unknown", "shove = "),
+    ("flat_script", ["* (1 - middle) => * (1 + middle)"], "1 + in place of 1 -", "shove = "),
+    ("flat_script", ["* (1 - middle) => * (2 - middle)", "* (1 - guess) => * (2 - guess)"], "unknown", ""),
+    ("flat_script", [f"    {name} => {name}" for name in STRANDED], "outside the training loop", "upper += "),
+    ("single_numbers", ["* h * (1 - h) => * h"], "unknown", "row[i] -= "),
+    ("single_numbers", [" -= => += "], "goes up the gradient", ""),
+    ("layer_objects", [*EVERY_THIRD, "1 - self.y**2 => 1 + self.y**2"], "1 + in place", "return upstream"),
+    ("layers alone", ["upstream => gradient", "-= => +="], "goes up the gradient", "self.W += "),
+    (
+        "digit_functions",
+        ["A2 - np.eye(10)[Y].T => np.eye(10)[Y].T - A2"],
+        "error has a flipped sign",
+        "dZ2 = ",
+    ),
+    ("digit_functions", ["(Z1 > 0) => (A1 < 0)"], "true nowhere", "dZ1 = "),
+    ("one_unit", ["np.log(1 - A) => np.log(3 - A)"], "unknown", "cost = "),
+    (
+        "rows_and_loss",
+        ["chances[each, y] -= 1 => chances[each, y] = chances[each, y] - 1", " * (hidden > 0) => "],
+        "left out",
+        "below = ",
+    ),
     ("flat_script", ["wanted - guess => guess - wanted"], "goes up the gradient", "lower += "),
     (
         "flat_script",
@@ -222,7 +310,7 @@ WRONG = [
     ),
     ("layer_objects", ["1 - self.y**2 => 1 - np.tanh(self.y) ** 2"], "at A instead of Z", "return upstream"),
     ("digit_functions", ["db2 = np.sum => db2 = 7 * np.sum"], "unknown", "db2 = "),
-    ("layers alone", ["1 - self.y**2 => 1 - self.y"], "unknown", ""),
+    ("layers alone", ["1 - self.y**2 => 2 - self.y"], "unknown", ""),
     ("layers alone", [f"class Tanh: => {WRAPPER}", "upstream * self.g_p => upstream + self.g_p"], "", ""),
     (
         "handed out",
@@ -321,7 +409,9 @@ def test_a_finding_has_the_learner_s_variable_and_layout(edited, check_text):
             "No step of training",
         ),
         ("digit_functions", ["m, n = table.shape => m = 42_000", *MEANS], "some number of examples"),
-        ("digit_functions", ["W2.T.dot(dZ2) => W2.dot(dZ2)"], "in back_prop"),
+        ("digit_functions", ["W1.dot(X) => W1.dot(X.pixels)"], "in forward_prop"),
+        ("digit_functions", ["dZ1.dot(X.T) / m => dZ1.dot(np.eye(60_000, 1))"], "in back_prop"),
+        ("digit_functions", ["dZ1.dot(X.T) / m => (dZ1 * np.ones(n)).dot(X.T)"], "in back_prop"),
     ],
 )
 def test_doubt_is_neither_a_pass_nor_a_failure(style, edits, reason, edited, check_text):
@@ -350,6 +440,36 @@ def test_a_notebook_shows_the_line_and_no_more_than_the_hint(hint, edited, check
 def test_a_crash_on_the_file_s_own_data_fails(edited, check_text):
     crash = check_text(edited("upper.T => upper", source=STYLES["flat_script"])).crash
     assert crash.shapes == {"push": "(4, 1)", "upper": "(5, 1)"}
+
+
+@pytest.mark.parametrize(
+    ("style", "edit", "error"),
+    [
+        ("digit_functions", "W2.T.dot(dZ2) => W2.dot(dZ2)", "not aligned"),
+        ("weight_lists", "signals[l].T => signals[l]", "mismatch"),
+        ("functions alone", "W1 - alpha => W1 - alhpa", "'alhpa' is not defined"),
+        ("weight_lists", "self.backprop(x, y) => self.backprop(x)", "missing 1 required"),
+        ("weight_lists", "- eta * sum(pair[0] => - self.eta * sum(pair[0]", "no attribute 'eta'"),
+    ],
+)
+def test_a_crash_that_no_data_could_prevent_fails(style, edit, error, edited, check_text):
+    assert error in check_text(edited(edit, source=SOURCES[style])).crash.error
+
+
+def test_another_network_in_the_file_is_listed_as_not_checked(check_text):
+    result = check_text(STYLES["one_unit"] + STYLES["flat_script"])
+    assert result.passed
+    assert result.not_checked[0].startswith("an earlier training (net.py, line")
+
+
+def test_a_slip_in_the_course_s_functions_is_found_at_its_line(edited, check_text):
+    start = """def initialize_parameters(layer_dims):
+    shapes = {f"W{l}": (layer_dims[l], layer_dims[l - 1]) for l in range(1, len(layer_dims))}
+    shapes |= {f"b{l}": (layer_dims[l], 1) for l in range(1, len(layer_dims))}
+    parameters = {name: np.random.randn(*shape) for name, shape in shapes.items()}
+    return parameters"""
+    (finding,) = check_text(edited("keepdims=True) / m => keepdims=True)") + start).findings
+    assert (finding.variable, finding.code[:11]) == ("db", "db = np.sum")
 
 
 def test_a_bug_of_ours_accuses_nobody_and_keeps_its_traceback(check_text, monkeypatch):

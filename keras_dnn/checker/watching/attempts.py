@@ -7,8 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from keras_dnn.checker.design import Options
-from keras_dnn.checker.update_rules import FORGETS
-from keras_dnn.checker.verdict import CannotCheck, CheckResult, Finding, crash_of
+from keras_dnn.checker.update_rules import FORGETS, STRANDED, Rule
+from keras_dnn.checker.verdict import CannotCheck, CheckResult, Crash, Finding, crash_of, located
+from keras_dnn.checker.watching.crashes import is_certain
 from keras_dnn.checker.watching.drivers import drivers
 from keras_dnn.checker.watching.experiment import Experiment, NoLoss
 from keras_dnn.checker.watching.hooks import Rewriter, Site
@@ -31,14 +32,18 @@ FIXED_COUNT = (
 
 
 class TooNarrow(Exception):
-    """The entry passes, but on a network so small that another should be tried."""
+    """The entry has a verdict, but on a network so small that another should be tried."""
 
 
 class Attempts:
     def __init__(self, path: Path, options: Options) -> None:
-        self.project, self.rewriter, self.options = Project(path), Rewriter(), options
+        self.project, self.options = Project(path), options
+        self.rewriter = Rewriter(self.project.trains)
+        self.slip: Crash | None = None  # it stands unless the learner's update is seen to run after all
         self.doubts: list[str] = []  # why loops that did train gave no verdict
         self.fallback: CheckResult | None = None  # a verdict that stands if no other guess does better
+        self.has_batched = False  # whether a batch of examples has led to a doubt or a fallback
+        self.stepping: list[Entry] = []  # those that got through a step
         self.imbalances: set[str] = set()  # by how much right gradients were out of step, on made-up data
         self.furthest: Rehearsal | None = None  # of the runs that ended before any step
 
@@ -48,11 +53,20 @@ class Attempts:
         for entry in [*islice(own, MOST_ENTRIES), *islice(written, MOST_ENTRIES)]:
             with suppress(TooNarrow):
                 if (entry.updates or not own_only) and (result := self.attempt(entry)) is not None:
-                    return result
+                    return (
+                        CheckResult(crash=self.slip)
+                        if self.slip and not entry.updates and result.passed
+                        else result
+                    )
             if (self.doubts and not entry.calls) or (self.fallback is not None and self.fallback.failed):
                 break
+        if self.slip and not self.doubts and not (self.fallback is not None and self.fallback.failed):
+            return CheckResult(crash=self.slip)
         if self.fallback is not None:
             return self.fallback
+        if not self.doubts and (update := self.project.stranded_update()):
+            place = located(update.filename, update.node.lineno)
+            return CheckResult(findings=[Rule("", STRANDED).finding(**place)])
         return CheckResult(obstacle=self.doubts[0] if self.doubts else self.why_not())
 
     def attempt(self, entry: Entry) -> CheckResult | None:
@@ -60,24 +74,44 @@ class Attempts:
         first = Guess.of(self.options.sizes)
         waiting = [(replace(first, layout=layout), -1) for layout in reversed(entry.layouts)]
         most_doubts = len(self.doubts) + MOST_DOUBTS
-        tried: set[Guess] = set()
+        tried: dict[Guess, Rehearsal] = {}
         while waiting and len(tried) < MOST_GUESSES and len(self.doubts) < most_doubts:
             guess, best = waiting.pop()
-            if guess in tried or (self.fallback is not None and guess.layout in SINGLES):
+            # One example hides what a batch has shown.
+            if guess in tried or (guess.layout in SINGLES and self.has_batched):
                 continue
-            tried.add(guess)
             run, result = self.follow(entry, guess)
+            tried[guess] = run
+            self.has_batched |= guess.layout in BATCHES and bool(self.doubts or self.fallback is not None)
             if not result and "softmax" in map(helper, run.made_up):
                 turned = self.follow(entry, replace(guess, is_turned=True))[1]  # our axis may be to blame
                 result = turned if turned is not None and turned.scores["forward"] else result
             if result is not None:
                 return result
             if not run.guessed:
+                self.note_slip(entry, [run])
                 return self.own_crash(entry, run)
             if run.progress > best:
                 waiting += [(other, run.progress) for other in reversed(guess.corrected(run.sizes))]
                 waiting.sort(key=lambda pair: -pair[0].m)  # many examples are slow, and so come last
+        self.note_slip(entry, list(tried.values()))
         return None
+
+    def note_slip(self, entry: Entry, runs: list[Rehearsal]) -> None:
+        """If every run crashed, one of the crashes may be none of our doing."""
+        if self.slip or entry in self.stepping:
+            return
+        for run in sorted(runs, key=lambda run: -run.progress):
+            if (error := run.crash) and crash_of(error).where and entry.updates:
+                is_text = error is run.bad_call or is_certain(error, self.project)
+                if is_text or (run.clashed and "," not in entry.calls and self.clashes_anyway(run)):
+                    self.slip = crash_of(error)
+                    return
+
+    def clashes_anyway(self, run: Rehearsal) -> bool:
+        """The number of examples may be to blame: a short batch, or an `n` that we took for the features."""
+        counts = {MANY_EXAMPLES, min(run.guess.n, 1000) if "n" in run.made_up else MANY_EXAMPLES}
+        return all(self.rehearse(run.entry, replace(run.guess, m=m), Scout([])).clashed for m in counts)
 
     def follow(self, entry: Entry, guess: Guess) -> tuple[Rehearsal, CheckResult | None]:
         """Judge the innermost loop that holds a whole step."""
@@ -107,6 +141,9 @@ class Attempts:
             return recorder.steps
 
         own_steps = record([{}, {}])
+        if own_steps and own_steps[0].holds_several() and loop.innermost is not loop.site:
+            loop = loop._replace(site=loop.innermost)  # the update comes only every few of its turns
+            own_steps = [step for step in record([{}, {}]) if any(step.descent(p).any() for p in step.before)]
         if not own_steps:
             raise CannotCheck(ERRATIC)
         if own_steps[0].reshaped():
@@ -116,22 +153,25 @@ class Attempts:
             return None if run.guessed else result
 
         experiment = Experiment(record, own_steps)
+        self.stepping.append(entry)
         dense, reading = experiment.chain(experiment.step), experiment.reading
         is_lost = not (reading.evidence and reading.objective.is_loss)
         if run.guessed and is_lost and dense and not dense.suits():
             return None
         result = Observation(experiment, self.rewriter.sites).result(own_steps, self.options, entry.updates)
         result.notes += remarks(entry, run)
+        result.not_checked += self.project.other_trainings(entry)
         if not entry.updates and self.furthest and self.furthest.entry.updates and self.furthest.crash:
             result.notes.append(
                 f"An attempt with its own update ended in a {crash_of(self.furthest.crash).cause}"
             )
-        if result.passed and dense and 1 in dense.probe.sizes[1:-1]:  # one hidden unit hides a wrong axis
+        is_named = bool(result.findings and result.findings[0].causes)
+        if not is_named and dense and 1 in dense.probe.sizes[1:-1]:  # one hidden unit hides a wrong axis
             self.keep(result)
             raise TooNarrow
         if result.passed or not run.guessed:
             return result
-        if not (reading.wrong or reading.is_even or result.findings[0].causes):
+        if not (reading.wrong or reading.is_even or is_named):
             self.imbalances.add(result.findings[0].difference)
             if len(self.imbalances) > 1:  # it changes with the guess, so the real data may put it right
                 raise CannotCheck(FIXED_COUNT)
@@ -139,8 +179,8 @@ class Attempts:
         is_sensitive = not reading.wrong and (not reading.is_even or FORGETS in result.findings[0].causes)
         if is_sensitive and run.guess.m < MANY_EXAMPLES and run.guess.layout in BATCHES:
             return self.follow(entry, replace(run.guess, m=MANY_EXAMPLES))[1]
-        self.keep(result)  # where nothing at all matches, the guess may be to blame
-        return result if reading.evidence else None
+        self.keep(result)  # the guess may be to blame, above all where nothing matches
+        return result if reading.evidence and not run.guess.is_freakish else None
 
     def keep(self, result: CheckResult) -> None:
         if self.fallback is None or self.fallback.passed:

@@ -35,6 +35,7 @@ STAGES = {
     "update": r"(update|apply)(net|param|weight|grad)?\w*|step",
 }
 RESULTS = {"initialise": "parameters", "forward": "AL", "backward": "gradients", "update": "parameters"}
+GRADIENT_OF_WEIGHTS = re.compile(r"(d|grad_?|nabla_?)\w*w(eights?)?_?\d?", re.IGNORECASE)
 DENSE = re.compile(r"dense|linear|affine|connected|fc|layer$", re.IGNORECASE)
 ACTIVATION = re.compile(r"sigmoid|tanh|elu|softplus|swish|silu", re.IGNORECASE)
 Function = ast.FunctionDef
@@ -52,9 +53,9 @@ def drivers(project: Project) -> Iterator[Entry]:
         for function in sorted(group, key=lambda f: -len(list(project.reached(f)))):
             if project.trains(function) and stage_of(function) in (None, "update"):
                 needs_setup = bool(owner) or not all(map(role, required(function)))
-                yield Driver(project, owner).loop(
-                    setup_in(group, owner) * needs_setup, [function], updates=True
-                )
+                for kinds in readings(function):
+                    driver = Driver(project, owner, kinds)
+                    yield driver.loop(setup_in(group, owner) * needs_setup, [function], updates=True)
     for dense in filter(is_dense, classes):
         yield Driver(project, None).layers(dense, classes)
     for owner, group in groups:
@@ -73,13 +74,26 @@ def drivers(project: Project) -> Iterator[Entry]:
                 yield Driver(project, owner).loop(setup_in(group, owner), step, updates=False)
 
 
+def readings(function: Function) -> Iterator[dict[str, str]]:
+    """What a training function's arguments are: as their names say, or else the data comes first."""
+    yield {}
+    names = [name for name in required(function) if role(name) not in (*SETTINGS, "sizes", "widths", "width")]
+    if names and not {"X", "Y"} <= set(map(role, names)) and role(names[0]) in (None, "X", "pairs"):
+        if names[1:]:
+            yield dict(zip(names, "XY", strict=False))
+        if role(names[0]) != "pairs":
+            yield {names[0]: "data"}
+
+
 class Driver:
     """Results reach the arguments of the same name or meaning. Every other argument is made up."""
 
-    def __init__(self, project: Project, owner: ast.ClassDef | None) -> None:
+    def __init__(self, project: Project, owner: ast.ClassDef | None, kinds: Mapping[str, str] = {}) -> None:
+        """`kinds` says what to make up for some arguments, whatever their names."""
         self.project, self.owner = project, owner
         self.called: list[str] = []
-        self.known: dict[str, str] = {}  # the variable that holds each result, by its name and by its meaning
+        # The variable that holds each result, by its name and by its meaning.
+        self.known = {name: made_up(kind) for name, kind in kinds.items()}
 
     def loop(self, setup: list[Function], step: list[Function], *, updates: bool) -> Entry:
         lines = [f"_net = {self.instance(self.owner)}"] if self.owner else []
@@ -94,7 +108,7 @@ class Driver:
         inputs = [name for name in required(step[-1]) + required(step[0]) if role(name) == "X"]
         has_own_loop = updates and not step[1:] and any(role(a.arg) == "epochs" for a in step[0].args.args)
         takes_one_example = inputs and inputs[0].islower() and not has_own_loop
-        return self.entry(lines, SINGLES + BATCHES if takes_one_example else BATCHES + SINGLES[:1], updates)
+        return self.entry(lines, SINGLES + BATCHES if takes_one_example else BATCHES + SINGLES, updates)
 
     def layers(self, dense: ast.ClassDef, classes: list[ast.ClassDef]) -> Entry:
         """Two dense layers with every activation between them, under squared error."""
@@ -116,9 +130,15 @@ class Driver:
             f"        _dA = _layer.{stages['backward'].name}(_dA{rate})",
             "        _dA = __watch__.handed_on(_dA, _layer, 'dinputs')",
         ]
-        if not any(map(is_named_update, self.project.reached(stages["backward"]))):
+        updates = any(map(is_named_update, self.project.reached(stages["backward"])))
+        if not updates and "update" in stages and [*map(role, required(stages["update"]))] == ["rate"]:
+            lines += [f"    _layers[{l}].{stages['update'].name}(0.1)" for l in (0, -1)]
+            updates = True
+        elif not updates:
             lines += [line for l in (0, -1) for line in descent(*[f"layer=_layers[{l}]"] * 2)]
-        return self.entry(lines, SINGLES[::2] * is_single + BATCHES[:2], updates=False)
+        # What is called an error may be Y - A, and then adding it is right.
+        takes_gradient = any(re.search("grad|^d(?!elta)", name) for name in required(stages["backward"])[:1])
+        return self.entry(lines, SINGLES[::2] * is_single + BATCHES[:2], updates and takes_gradient)
 
     def entry(self, lines: list[str], layouts: list[str], updates: bool) -> Entry:
         name = f"{DRIVER} {id(self)}"
@@ -152,9 +172,12 @@ class Driver:
         text = f"{'_net.' if self.owner else ''}{function.name}({self.arguments(function, unnamed)})"
         names, result = returns(function), RESULTS.get(stage_of(function) or "")
         self.known |= {key: f"_{name}" for name in names for key in (name, meaning(name, ARGUMENTS)) if key}
-        if result and (len(names) == 1 or (names and result == "AL")):
-            alias = self.known.setdefault(result, f"_{names[0]}")
-            text = f"{alias} = {text}" if len(names) == 1 else text
+        if result and names:
+            is_whole = len(names) == 1 or (
+                result != "AL" and not any(meaning(n, ARGUMENTS) == result for n in names)
+            )
+            alias = self.known.setdefault(result, f"_{result}" if is_whole else f"_{names[0]}")
+            text = f"{alias} = {text}" if is_whole else text
         return f"{', '.join(f'_{name}' for name in names)} = {text}" if names else text
 
     def arguments(self, function: Function | None, unnamed: list[str]) -> str:
@@ -175,15 +198,31 @@ class Driver:
                 continue
             if name in self.known:
                 value = self.known[name]
+            elif role(name) == "sizes" and "arch" in name and (own := self.own_value(name, function)):
+                value = own
             elif role(name) and not (role(name) == "k" and "AL" in self.known):  # `output` is no size now
                 value = made_up("X" if role(name) == "pairs" and "Y" in roles else name)
             elif known := self.known.get(meaning(name, ARGUMENTS) or "") or self.known.get(latest):
                 value = known
-            else:
-                is_global = any(name in statement.binds for statement in self.project.statements)
-                value = made_up(unnamed.pop(0)) if unnamed and not is_global else name
+            elif own := self.own_value(name, function):
+                value = own
+            else:  # a count must be whole, and as a rate or a penalty 1 is no harm
+                value = made_up(unnamed.pop(0)) if unnamed else "1"
             given.append(f"{name}={value}")
         return ", ".join(given)
+
+    def own_value(self, name: str, function: Function | None) -> str | None:
+        """The file's variable of that name, or an object of the class in the argument's type hint."""
+        variables = sorted(set().union(*(statement.binds for statement in self.project.statements)))
+        hints = (
+            [name_in(a.annotation) for a in function.args.args if a.arg == name and a.annotation]
+            if function
+            else []
+        )
+        found = [v for v in variables if v.lower() == name.lower()] + [
+            f"{h}()" for h in hints if h in self.project.definitions
+        ]
+        return name if name in found else next(iter(found), None)
 
 
 def made_up(name: str) -> str:
@@ -198,12 +237,19 @@ def descent(kept: str, returned: str) -> list[str]:
 
 
 def stage_of(function: Function) -> str | None:
-    return meaning(function.name, STAGES)
+    """By its name, or else by what it returns."""
+    gives_gradients = any(GRADIENT_OF_WEIGHTS.fullmatch(name) for name in returns(function))
+    return meaning(function.name, STAGES) or ("backward" if gives_gradients else None)
 
 
 def stages_in(group: list[Function]) -> dict[str | None, Function]:
     """The last function of each stage. A `__call__` or a `forward_prop_with_dropout` is a last resort."""
-    return {stage_of(f): f for f in sorted(group, key=lambda f: not re.search("call|_with_", f.name))}
+    return {
+        stage_of(f): f
+        for f in sorted(
+            group, key=lambda f: (bool(meaning(f.name, STAGES)), not re.search("call|_with_", f.name))
+        )
+    }
 
 
 def setup_in(group: list[Function], owner: ast.ClassDef | None) -> list[Function]:
@@ -285,7 +331,7 @@ def handed_on(returned: Any, layer: object, attribute: str) -> Any:
 def paired(kept: Mapping[str, Any], returned: Mapping[str, Any]) -> Iterator[tuple[Array, Array]]:
     """Each gradient with its parameter: the one of its name, or else the only one of its shape."""
     arrays, gradients = (
-        [slot for _, slot in slots(holder, (), "", ()) if isinstance(slot.value, np.ndarray)]
+        [slot for _, slot in slots(holder, (), "", ()) if isinstance(slot.value, np.ndarray | np.floating)]
         for holder in (kept, returned)
     )
 
@@ -303,7 +349,12 @@ def paired(kept: Mapping[str, Any], returned: Mapping[str, Any]) -> Iterator[tup
     ]
     for gradient in gradients:
         alike = [slot for slot in arrays if slot.value.shape == gradient.value.shape]
-        alike = [slot for slot in alike if word(slot.name) == stem(gradient.name)] or alike
+        named = [
+            slot
+            for slot in alike or arrays
+            if stem(gradient.name) and word(slot.name).startswith(stem(gradient.name))
+        ]
+        alike = (named or alike) if alike or not gradient.value.ndim else []  # one number for all, by mistake
         is_for_parameter = not keeps_both or PARAMETER_NAME.search(stem(gradient.name))
         if len(alike) == 1 and is_for_parameter:
             yield alike[0].value, gradient.value

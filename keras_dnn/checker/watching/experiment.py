@@ -16,6 +16,7 @@ from keras_dnn.checker.watching.slopes import ERRATIC, Match, Objective, Slopes,
 from scratch_ref.notation import Array
 
 STEPS = 4
+ADAPTIVE = {"sqrt", "pow", "power", "sign", "abs", "maximum", "minimum", "where"}
 GRADIENT_NAME = re.compile(r"(?<![a-z])d_?[wb]|grad|nabla", re.IGNORECASE)
 Record = Callable[[list[Values], Collection[Site] | None], list[Step]]  # one step from each start
 
@@ -59,9 +60,11 @@ class Experiment:
             self.parameters = list(self.slopes.slopes)
             self.run(own_steps)
         self.parameters = list(self.slopes.slopes)
+        self.matrices = [p for p in self.parameters if p.is_matrix]
         self.trained = [p for p in self.parameters if p.update]
         self.arrays = [p for p in self.trained if self.step.before[p].size > 1]
-        if not self.arrays:
+        has_loss = any(objective.is_loss for objective in self.slopes.objectives)
+        if not self.arrays or (self.arrays[0].is_piecewise and not has_loss):
             raise NoLoss
 
     def run(self, own_steps: list[Step]) -> None:
@@ -94,10 +97,13 @@ class Experiment:
         """The objective that accounts for the most. The moves count first, and failing them any array."""
         objectives = self.consistent or self.slopes.objectives
         moves = [self.read(o, {p: self.step.descent(p) for p in self.trained}, True) for o in objectives]
-        best = max(moves, key=lambda reading: (reading.evidence, reading.is_even))
-        if best.evidence and not (
-            best.wrong and all(self.is_reworked(p, best.objective) for p in best.wrong)
-        ):
+        best = max(moves, key=lambda reading: (reading.evidence, reading.is_even and reading.evidence))
+        is_reworked = (
+            all(self.is_reworked(p, o) for p in best.wrong)
+            for o in objectives
+            if o.is_loss or o is best.objective
+        )
+        if best.evidence and not (best.wrong and any(is_reworked)):
             return best
         others = [self.read(o, {p: self.gradient(p, o) for p in self.trained}, False) for o in objectives]
         return max([best, *(r for r in others if r.objective.is_loss)], key=lambda reading: reading.evidence)
@@ -170,6 +176,15 @@ class Experiment:
             for e in self.step.events
             if e.operands and e.site.op in ("clip", "norm")
         )
+
+    @cached_property
+    def curling(self) -> list[Parameter]:
+        """Those whose moves can descend no loss, whichever is meant. An adaptive rule leaves that open."""
+        if self.is_clipped or not any(objective.meeting for objective in self.slopes.objectives):
+            return []
+        reworked = {event.result.shape for event in self.step.events if event.site.op in ADAPTIVE}
+        plain = [p for p in self.arrays if (() if p.is_piecewise else p.shape) not in reworked]
+        return [p for p in plain if any(self.slopes.curls(p, q) for q in plain)]
 
     @cached_property
     def own_loss(self) -> Objective | None:

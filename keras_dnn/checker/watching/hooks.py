@@ -9,6 +9,7 @@ statement into a `try`, so that the file can go on where its data is missing.
 import ast
 import builtins
 import copy
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -20,7 +21,7 @@ OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv"
 OPERATORS |= {ast.Pow: "pow"}
 # What NumPy and Python have since removed, and old files still use.
 REMOVED = {"float": "float64", "int": "int64", "float_": "float64", "mat": "asmatrix", "asfarray": "float64"}
-REMOVED |= {"clock": "perf_counter"}
+REMOVED |= {"clock": "perf_counter", "asscalar": "sum", "product": "prod", "NaN": "nan", "Inf": "inf"}
 RENAMED = {"iteritems": "items", "itervalues": "values", "iterkeys": "keys"}
 
 
@@ -34,12 +35,20 @@ class Site:
     operands: tuple[str, ...]  # as they are written
     variable: str  # what the statement assigns to, or else the function that it returns from
 
+    @property
+    def takes_from_part(self) -> bool:
+        """As in `a[i] -= 1`, or `a[i] = a[i] - 1`."""
+        return (
+            self.op in ("sub", "isub") and self.variable.endswith("]") and self.operands[0] == self.variable
+        )
+
     def place(self) -> dict[str, Any]:
         return located(self.filename, self.line, self.variable)
 
 
 class Rewriter(ast.NodeTransformer):
-    def __init__(self) -> None:
+    def __init__(self, trains: Callable[[ast.AST], bool]) -> None:
+        self.trains = trains
         self.sites: list[Site] = []
         self.codes: dict[Statement, CodeType] = {}
         self.filename = self.function = self.variable = ""
@@ -99,6 +108,14 @@ class Rewriter(ast.NodeTransformer):
                 map(is_starred, values)
             ):
                 values[:] = map(self.named, names, values)
+            case ast.Tuple(), _:
+                node.value = self.named(targets[0], node.value)
+                unpacked = [
+                    part.id
+                    for part in ast.walk(targets[0])
+                    if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)
+                ]
+                return self.guarded(node, targets, then=supplied(unpacked, node))
             case _:
                 node.value = self.named(targets[0], node.value)
         return self.guarded(node, targets)
@@ -136,8 +153,9 @@ class Rewriter(ast.NodeTransformer):
         return node if isinstance(node.body[0], ast.Import | ast.ImportFrom) else self.generic_visit(node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        outer, self.function = self.function, node.name
+        outer, self.function, trains = self.function, node.name, self.trains(node)
         self.generic_visit(node)
+        node.body[:0] = supplied([argument.arg for argument in node.args.args if trains], node)
         self.function = outer
         return node
 
@@ -150,7 +168,9 @@ class Rewriter(ast.NodeTransformer):
     def visit_While(self, node: ast.While) -> ast.AST:
         return self.visit_For(node)
 
-    def guarded(self, node: ast.stmt, targets: list[ast.expr], always: bool = False) -> ast.AST:
+    def guarded(
+        self, node: ast.stmt, targets: list[ast.expr], always: bool = False, then: Iterable[ast.stmt] = ()
+    ) -> ast.AST:
         """If the statement fails and that is forgiven, what it would have set is made up."""
         rescue: list[ast.stmt] = [ast.Expr(hook("forgive", node, ast.Constant(always)))]
         for part in (part for target in targets for part in ast.walk(target)):
@@ -158,7 +178,18 @@ class Rewriter(ast.NodeTransformer):
                 name = part.id if isinstance(part, ast.Name) else part.attr
                 rescue.append(ast.Assign([part], hook("make_up", node, ast.Constant(name))))
         accidents = ast.Attribute(ast.Name("__watch__", ast.Load()), "accidents", ast.Load())
-        return ast.copy_location(ast.Try([node], [ast.ExceptHandler(accidents, None, rescue)], [], []), node)
+        return ast.copy_location(
+            ast.Try([node, *then], [ast.ExceptHandler(accidents, None, rescue)], [], []), node
+        )
+
+
+def supplied(names: list[str], where: ast.AST) -> list[ast.stmt]:
+    """Statements that make up any of these variables that hold missing data."""
+    values = {name: hook("present", where, ast.Constant(name), ast.Name(name, ast.Load())) for name in names}
+    return [
+        ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), where)
+        for name, value in values.items()
+    ]
 
 
 def is_starred(node: ast.AST) -> bool:

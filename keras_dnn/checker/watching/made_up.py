@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from scratch_ref.outputs import softmax
 
 # The axes of X and of Y: m examples, n features and k outputs. Without k, Y holds class numbers.
 BATCHES = ["nm km", "mn mk", "nm m", "mn m", "mn1 mk1", "nm 1m", "mn m1", "mn 1m", "m1n m1k", "mn1 m"]
+BATCHES += ["mn mk1", "mn1 mk"]
 SINGLES = ["n1 k1", "n k", "1n 1k"]
 MANY_EXAMPLES = 400  # several full batches, whatever their size
 
@@ -27,7 +29,8 @@ NAMES = {
     "Y": rf"{SPLIT}(ys?|t|labels?|targets?|(expected|desired)\w*|outputs){SPLIT}"
     r"(data|orig|true|one\w*|oh|enc\w*|cat|list)?",
     "pairs": rf"{SPLIT}(data(set)?|batch|examples|samples){SPLIT}",
-    "sizes": ARGUMENTS["sizes"] + r"|(n|num)?(layers|neurons|nodes)(list)?|arch\w*|structure|topology|shape",
+    "sizes": ARGUMENTS["sizes"]
+    + r"|(n|num)?(layers|neurons|nodes)(list)?|\w*arch\w*|structure|topology|shape",
     "n": rf"n|d|nx|{COUNT}(i|in|input|feature){SIZE}",
     "k": rf"k|c|ny|{COUNT}(o|out|output|class|classe|label){SIZE}",
     "widths": r"hidden(layer)?(sizes|dims|layers)",
@@ -109,10 +112,30 @@ class Activation:
         return next(map(self.derivative, found), Absent())
 
 
+class Size(int):
+    """A layer's width. It also answers for the layer's dict, where the architecture is a list of those."""
+
+    settings: dict[str | None, Any]
+
+    @classmethod
+    def row(cls, widths: list[int]) -> list["Size"]:
+        sizes = [cls(width) for width in widths]
+        for size, below in zip(sizes, [widths[0], *widths], strict=False):
+            size.settings = {"n": below, "activation": "sigmoid" if size is sizes[-1] else "relu"}
+        return sizes
+
+    def __getitem__(self, key: str) -> Any:
+        if not isinstance(key, str):
+            raise TypeError("a layer's width is one number")
+        return self.settings.get(role(key), int(self))
+
+
+@cache
 def helper(name: str) -> str | None:
     return meaning(name, HELPERS)
 
 
+@cache
 def role(name: str) -> str | None:
     starts = (kind for kind in "XY" if re.match(rf"{kind}|{kind.lower()}[_\d]", name))  # X_processed, y2
     return meaning(name, NAMES) or (None if meaning(name, ARGUMENTS) == "AL" else next(starts, None))
@@ -133,13 +156,18 @@ class Guess:
     def of(cls, sizes: tuple[int, ...] | None) -> "Guess":
         return cls(n=sizes[0], k=sizes[-1], hidden=sizes[1:-1]) if sizes else cls()
 
+    @property
+    def is_freakish(self) -> bool:
+        """With a flat example, or layers of equal width, code may run in a way that it was never meant to."""
+        return self.layout == "n k" or not {self.n, self.k}.isdisjoint(self.hidden) or self.n == self.k
+
     def value(self, name: str) -> Any:
         is_by_example = all(axes[0] == "m" for axes in self.layout.split())
         makers: dict[str | None, Callable[[], Any]] = {
             "X": self.X,
             "Y": self.Y,
             "pairs": lambda: list(zip(self.X(), self.Y(), strict=True)) if is_by_example else Absent(),
-            "sizes": lambda: [self.n, *self.hidden, self.k],
+            "sizes": lambda: Size.row([self.n, *self.hidden, self.k]),
             "widths": lambda: list(self.hidden),
             "width": lambda: (*self.hidden, 5, 4)["2" in name],
             "m": lambda: self.m,
@@ -169,7 +197,7 @@ class Guess:
         others = sorted(sizes - {self.n, self.k, self.m, 0, 1}, reverse=True)
         widths = others + [self.k] * (self.k in sizes)  # there may be as many features as outputs
         features = [replace(self, n=n) for n in widths if n < 100_000] if self.n in sizes else []
-        outputs = [replace(self, k=k) for k in [*others, 1] if k <= 100]
+        outputs = [replace(self, k=k) for k in [*others, *sizes & {self.n}, 1] if k <= 100]
         if not sizes:  # no operation failed: an assert did, or there was not one full batch
             return [*outputs, replace(self, m=MANY_EXAMPLES)]
         return features + (outputs if self.k in sizes else outputs[-1:])

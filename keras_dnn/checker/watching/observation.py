@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from keras_dnn.checker.design import OUTPUT_NAMES, Options
 from keras_dnn.checker.replay import formula, lines_behind
+from keras_dnn.checker.suspects import LOOSE, close
 from keras_dnn.checker.update_rules import (
     CLIMBS,
     DESCENT,
@@ -21,17 +23,18 @@ from keras_dnn.checker.update_rules import (
 )
 from keras_dnn.checker.verdict import PARTS, UP_TO_A_FACTOR, CannotCheck, CheckResult, Finding
 from keras_dnn.checker.watching import reconstruction
-from keras_dnn.checker.watching.experiment import Experiment
+from keras_dnn.checker.watching.experiment import GRADIENT_NAME, Experiment
 from keras_dnn.checker.watching.hooks import Site
 from keras_dnn.checker.watching.reconstruction import LOSS_OF, site_of, usual_names
 from keras_dnn.checker.watching.recorder import Parameter, Step
-from keras_dnn.checker.watching.slopes import BINARY, CATEGORICAL, SQUARED, same
+from keras_dnn.checker.watching.slopes import BINARY, CATEGORICAL, SQUARED, Objective, same
 from scratch_ref.notation import split
 
 NO_LOSS = (
     "The steps follow neither a loss that the loop computes nor a standard one. "
     "Compute the loss that you mean in each turn of the loop, before the update."
 )
+CURLS = "the steps are the gradient of no loss at all, so the backward pass does not undo the forward pass"
 MOMENTUM_NAME = re.compile(r"(self\.)?(momentum\w*|beta_?1?)")
 
 
@@ -49,7 +52,7 @@ class Observation:
             )
         if not any(array.size > 1 for array in self.reading.arrays.values()):
             raise CannotCheck("The loss does not depend on the weights, and they do not move.")
-        last = [p for p in experiment.parameters if p.is_matrix][-1:]
+        last = experiment.matrices[-1:]
         if not self.reading.objective.is_loss and [
             sum(map(np.size, self.step.results(p.use))) for p in last
         ] == [1]:
@@ -58,7 +61,8 @@ class Observation:
 
     def result(self, own_steps: list[Step], options: Options, updates: bool) -> CheckResult:
         """`own_steps` are from the learner's own start. The code `updates` unless a driver does so for it."""
-        parts = {"initialisation", "backward"}
+        matrices = self.x.matrices
+        parts = {"initialisation", "backward"} if matrices else {"backward"}
         findings = self.gradient_findings()
         if not findings:
             findings = self.cost_findings() + (self.update_findings() if updates else [])
@@ -66,7 +70,6 @@ class Observation:
             parts |= {"cost"} if self.reading.objective.is_named_loss else set()
         if not findings or self.chain:
             parts.add("forward")
-        matrices = [p for p in self.x.parameters if p.is_matrix]
         stuck = [
             p.name for p in matrices if p.update and not any(step.descent(p).any() for step in own_steps)
         ]
@@ -121,11 +124,15 @@ class Observation:
             is_sure = wrong and (candidate == loss or not reading.evidence)
             accounts += [named] if is_sure or all(finding.causes for finding in named) else []
         if named := reconstruction.simplest(accounts):
-            return named
+            places = {f"d{name}": self.place_of(p) for p, name in self.names.items() if p in reading.arrays}
+            return [f if f.where else replace(f, **places.get(f.tensor, {})) for f in named]
         if still and reading.objective.is_loss:
             return [Rule("", STILL, DESCENT).finding(**still[0].place())]
-        if wrong and (reading.evidence or x.own_standard or self.has_loss_of_this_output()):
+        is_held = (reading.evidence or x.own_standard or self.has_loss_of_this_output()) and x.matrices
+        if wrong and is_held:
             return [self.unknown(max(reversed(wrong), key=lambda p: p.is_matrix), loss)]
+        if (wrong or not x.consistent) and x.curling:
+            return [replace(self.unknown(x.curling[0]), difference=CURLS)]
         if wrong or not x.consistent:
             raise CannotCheck(NO_LOSS)
         return self.uneven_findings(loss)
@@ -148,7 +155,9 @@ class Observation:
             (x.slopes.matches(reading.arrays, o) for o in x.slopes.objectives if o.standard == loss), {}
         )
         decay = max((match.decay for p, match in bare.items() if p.is_matrix), key=abs, default=0)
-        decays = {p: bare[p].decay if p in bare else decay * p.is_matrix for p in reading.arrays}
+        decay = (chain and chain.decay_in(reading.arrays, loss)) or decay
+        shrinks_biases = any(match.decay for p, match in bare.items() if not p.is_matrix and p in x.arrays)
+        decays = {p: decay * (p.is_matrix or shrinks_biases) for p in reading.arrays}
         steps = [(self.step, reading.arrays)]
         steps += [
             (step, {p: step.descent(p) for p in reading.arrays}) for step in x.order[1:2] if reading.are_moves
@@ -162,8 +171,20 @@ class Observation:
             return reconstruction.named_mistakes(chains[:1], gradients[:1], loss)
         return named
 
+    def place_of(self, p: Parameter) -> dict[str, Any]:
+        """Where its gradient is computed, or else where it is updated. A bias's may be one number."""
+        array = self.reading.arrays[p]
+        numbers = [
+            e for e in self.step.events if e.result.size == 1 and GRADIENT_NAME.search(e.site.variable)
+        ]
+        rates = [array.flat[0] / rate for rate in self.step.constants() if rate] * np.allclose(
+            array, array.flat[0]
+        )
+        site = next((e.site for e in numbers if np.isclose(e.result.item(), rates, 1e-6, 0).any()), None)
+        site = site or site_of(self.step, array)
+        return site.place() if site else p.place()
+
     def unknown(self, p: Parameter, loss: str = "") -> Finding:
-        site = site_of(self.step, self.reading.arrays[p])
         others = [f"`{other.name}`" for other in self.reading.wrong if other is not p]
         difference = f"`{p.name}` does not move along the gradient of {self.reading.objective}"
         difference += f", and nor does {' or '.join(others)}" if others else ""
@@ -171,7 +192,13 @@ class Observation:
         if self.chain and loss in LOSS_OF:
             design = replace(self.chain.design, own_loss=LOSS_OF[loss])
             right = lines_behind(f"d{kind}{l}", (), self.chain.probe.L, design)
-        return Finding(f"d{self.names[p]}", [], difference, right, **(site.place() if site else p.place()))
+            if p.is_matrix and (
+                dZ := self.chain.source_of(p, self.reading.arrays[p])
+            ):  # so the product is right
+                right = lines_behind(f"dZ{l}", (), self.chain.probe.L, design)
+                return Finding(f"dZ{l}", [], difference, right, **dZ.site.place())
+        tensor = f"d{kind}{l}" if kind in ("W", "b") and l else "backward"
+        return Finding(tensor, [], difference, right, **self.place_of(p))
 
     def uneven_findings(self, loss: str) -> list[Finding]:
         """Every parameter moves along its gradient, but not by one factor. Each may have its own rate."""
@@ -226,7 +253,9 @@ class Observation:
         elif not objective.is_named_loss or self.reading.are_moves:
             self.notes.append(UP_TO_A_FACTOR)
         if objective.is_named_loss and self.x.sign < 0 and not self.is_negated_later():
-            return [Finding("J", ["the cost has a flipped sign"], **objective.site.place())]
+            if self.subtracts():
+                return [Finding("J", ["the cost has a flipped sign"], **objective.site.place())]
+            self.notes.append(f"The steps raise {objective}: it is the loss with its sign flipped.")
         if not (own and objective.standard):
             return []
         if reported in (BINARY, CATEGORICAL) and objective.standard == SQUARED:
@@ -243,8 +272,23 @@ class Observation:
             J = float(self.step.results(own.site)[-1].sum())
             if named := reconstruction.cost_mistakes(self.chain, J, objective.standard):
                 return [replace(finding, **own.site.place()) for finding in named]
+        if not reported and self.is_meant_as_entropy(own):
+            difference = f"the steps descend the {objective.standard}, and this cost is something else"
+            design = self.chain and replace(self.chain.design, own_loss=LOSS_OF.get(objective.standard))
+            right = formula("J", 0, self.chain.probe.L, design) if self.chain and design else ""
+            return [Finding("J", [], difference, right, **own.site.place())]
         self.notes.append(f"{own} is not what the steps descend, and was not checked.")
         return []
+
+    def is_meant_as_entropy(self, own: Objective) -> bool:
+        """Whether it takes the logarithm of this very output, and is far from every standard loss of it."""
+        slopes, meeting, early = self.x.slopes, self.reading.objective.meeting, self.step.until_update()
+        outputs = [A for A, _ in meeting.pairs(self.step)] if meeting else []
+        logs = [e.operands[0] for e in self.step.events if e.site.op == "log" and e.operands]
+        is_of_output = len(outputs) == 1 and any(close(A, outputs[0], LOOSE) for A in logs)
+        is_near = any(slopes.likeness(own, o, 0.1) for o in slopes.objectives if o.standard)
+        has_biases = len(self.x.parameters) > len(self.x.matrices)  # they show the loss without any penalty
+        return is_of_output and has_biases and not is_near and any(e.site is own.site for e in early)
 
     def is_negated_later(self) -> bool:
         """In this step, or in some line that the step does not reach, such as `return -cost / m`."""
@@ -266,6 +310,8 @@ class Observation:
         gradients = {q: x.sign * self.reading.arrays[q] / match.factor for q, match in matches.items()}
         along = gradients[p] * self.step.descent(p)
         if (is_first or self.reading.are_moves) and np.sum(along) < -0.9 * np.sum(np.abs(along)):
+            if flipped := self.flipped_error():
+                return [flipped]
             rules = {p: Rule(PLAIN, CLIMBS, DESCENT)}
         else:
             rules = {q: rule for q in x.arrays if (rule := self.rule_for(q))}
@@ -281,6 +327,23 @@ class Observation:
                 rules |= {q: Rule(PLAIN, STRAYS, DESCENT)} if history.strays() else {}
         self.rule = rules.get(p, Rule(PLAIN) if self.reading.are_moves else None)
         return [rule.finding(**q.place()) for q, rule in rules.items() if rule.mistake][:1]
+
+    def subtracts(self) -> bool:
+        """As in `W -= rate * dW`, or `W += -rate * dW`."""
+        update = self.largest.update
+        return bool(update and ("sub" in update.op or update.operands[-1].startswith("-")))
+
+    def flipped_error(self) -> Finding | None:
+        """An update that subtracts is as it should be, so the climb comes of `Y - A`, if that is there."""
+        meetings = [o.meeting for o in self.x.slopes.objectives if o.meeting]
+        if not (meetings and meetings[-1].side and "sub" in meetings[-1].site.op and self.subtracts()):
+            return None
+        Y, A = meetings[-1].site.operands[-2:]
+        cause = f"the output's error has a flipped sign, so {CLIMBS}"
+        tensor = f"dZ{len(self.x.matrices) or 'L'}"
+        return Finding(
+            tensor, [cause], "", f"{A} - ({Y})" if " " in Y else f"{A} - {Y}", **meetings[-1].site.place()
+        )
 
     def rule_for(self, p: Parameter) -> Rule | None:
         """Each array that is the gradient in this step is followed through the first two, until one fits."""

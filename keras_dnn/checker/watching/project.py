@@ -5,10 +5,20 @@ import builtins
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_dnn.checker.statements import DEFINITIONS, IMPORTS, Source, Statement, main_block, root_of
+from keras_dnn.checker.statements import (
+    DEFINITIONS,
+    IMPORTS,
+    Source,
+    Statement,
+    main_block,
+    name_bound_by,
+    root_of,
+)
+from keras_dnn.checker.verdict import place
 from keras_dnn.checker.watching.made_up import BATCHES, helper, role
 from keras_dnn.checker.watching.recorder import PARAMETER_NAME, PRODUCTS
 
@@ -100,6 +110,8 @@ class Project:
         ]
         owners = {root_of(call.func) or "" for call in calls if isinstance(call.func, ast.Attribute)}
         owners |= {name_in(argument) for call in calls if self.fills_in(call) for argument in call.args}
+        filled = (node for call in calls if self.fills_in(call) for node in self.reached(call))
+        owners |= {name_bound_by(node) or "" for node in filled if isinstance(node, ast.Subscript | ast.Expr)}
         declared = [node.names for node in self.reached(statement.node) if isinstance(node, ast.Global)]
         return statement.binds.union(owners, *declared)
 
@@ -116,6 +128,30 @@ class Project:
         for index, statement in reversed(list(enumerate(self.statements))):
             if self.is_training(statement):
                 yield self.entry(self.statements[:index], [statement], BATCHES)
+
+    def other_trainings(self, entry: Entry) -> Iterator[str]:
+        """Earlier runs of the file that update by other lines than this entry does."""
+        covered = set(self.reached(entry.statements[-1].node))
+        for statement in takewhile(
+            lambda s: s is not entry.statements[-1], [] if entry.calls else self.statements
+        ):
+            updating = set(filter(is_named_update, self.reached(statement.node))) - covered
+            if updating and self.is_training(statement):
+                covered |= updating
+                yield f"an earlier training ({place(statement.filename, statement.node.lineno)})"
+
+    def stranded_update(self) -> Statement | None:
+        """An update just after a loop that only repeats the forward pass: its indentation was lost."""
+        reads: set[str] = set()
+        for statement in self.statements:
+            node = statement.node
+            if isinstance(node, ast.For) and any(map(is_product, ast.walk(node))):
+                counts = name_in(getattr(node.iter, "func", node)) == "range"
+                is_idle = counts and [*map(name_in, ast.walk(node))].count(name_in(node.target)) == 1
+                reads = statement.reads - statement.binds if is_idle and not self.trains(node) else set()
+            elif is_named_update(node) and statement.binds & reads:
+                return statement
+        return None
 
     def entry(self, earlier: list[Statement], last: list[Statement], layouts: list[str]) -> Entry:
         statements = self.behind(earlier, set().union(*(s.reads for s in last))) + last
@@ -136,7 +172,7 @@ def is_product(node: ast.AST) -> bool:
 
 
 def is_of_a_layer(node: ast.AST) -> bool:
-    return is_product(node) or name_in(node) in ("exp", "tanh")
+    return is_product(node) or name_in(node) in ("exp", "tanh", "sigmoid")
 
 
 def updates(node: ast.AST) -> bool:
@@ -154,7 +190,7 @@ def is_named_update(node: ast.AST) -> bool:
     match node:
         case ast.AugAssign(target, _, value) | ast.Assign([target, *_], value) if updates(node):
             return bool(PARAMETER_NAME.search(ast.unparse(target))) or has_rate(value)
-        case ast.BinOp(_, ast.Sub(), ast.BinOp(_, ast.Mult()) as step):
+        case ast.BinOp(_, ast.Sub() | ast.Add(), ast.BinOp(_, ast.Mult()) as step):
             return has_rate(step)
     return False
 

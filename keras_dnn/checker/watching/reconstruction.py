@@ -9,6 +9,7 @@ import numpy as np
 from keras_dnn.checker.design import LOSSES, SLOPES, Design, Probe, squared_error
 from keras_dnn.checker.replay import Suspect, replay
 from keras_dnn.checker.suspects import NOISE, SUSPECTS, TIGHT, Diagnosis, close, ratio
+from keras_dnn.checker.update_rules import fitted
 from keras_dnn.checker.verdict import Finding
 from keras_dnn.checker.watching.hooks import Site
 from keras_dnn.checker.watching.recorder import Event, Parameter, Step, Values
@@ -54,6 +55,26 @@ class Chain:
         """Whether the targets are such as this output can give. Made-up ones may have been mangled."""
         Y = self.probe.Y
         return self.design.output != "softmax" or (len(Y) > 1 and np.allclose(Y.sum(axis=0), 1))
+
+    def decay_in(self, arrays: Values, loss: str) -> float | None:
+        """The multiple of the weights in the last layer's array, more exactly than slopes can tell."""
+        W = f"W{self.probe.L}"
+        right = replay(replace(self.design, own_loss=LOSS_OF[loss]), self.probe)[f"d{W}"]
+        theirs = self.upright(arrays).get(f"d{W}", right)
+        weights = fitted([right.ravel(), self.probe.parameters[W].ravel()], theirs.ravel())
+        return None if weights is None else float(weights[1])
+
+    def source_of(self, p: Parameter, array: Array) -> Event | None:
+        """The dZ that the code multiplies by this layer's input to get the array, but for any penalty."""
+        l, W = split(self.names[p])[1], self.probe.parameters[self.names[p]]
+        A_prev, units = self.activations.get(f"A{l - 1}", self.probe.X), len(W)
+        theirs = self.upright({p: array})[f"dW{l}"].ravel()
+        for event in self.step.events:
+            if event.site.op == "=" and event.result.size == units * self.probe.m:
+                dW = side_by_side([event.result], units, self.design.rows) @ A_prev.T
+                if fitted([dW.ravel(), W.ravel()], theirs) is not None:
+                    return event
+        return None
 
     def upright(self, arrays: Values) -> Trace:
         turned = {self.names[p]: array.T if p in self.transposed else array for p, array in arrays.items()}
@@ -221,6 +242,8 @@ def site_of(step: Step, wrong: Array, right: Array | None = None, name: str = ""
                     is_bias or name[:2] != "db"
                 ):
                     return 1
+            elif form.size == event.result.size and not (form.any() or event.result.any()):
+                return 1
             elif found := ratio(event.result, form, 10 * TIGHT):
                 return found
         return 0

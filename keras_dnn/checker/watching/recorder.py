@@ -5,9 +5,9 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import chain, takewhile
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -42,12 +42,17 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    address: Address
+    addresses: tuple[Address, ...]  # several, if it is gathered from single numbers
     name: str  # as the learner would write it
     shape: tuple[int, ...]
     is_matrix: bool  # it is used in a matrix product
     use: Site  # where the forward pass first reads it
     update: Site | None
+    is_piecewise: bool = False  # it is updated one number or one row at a time
+
+    def value_in(self, state: Mapping[Address, "Slot"]) -> Array:
+        values = [state[address].value for address in self.addresses]
+        return np.array(values if values[1:] else values[0], float)
 
     def shaped(self, array: Array) -> Array:
         return array.T if array.T.shape == self.shape != array.shape else array.reshape(self.shape)
@@ -62,11 +67,12 @@ Values = dict[Parameter, Array]
 class Loop(NamedTuple):
     site: Site
     parameters: list[Parameter]  # in the order of their use
+    innermost: Site  # the innermost loop round both their use and their update
 
 
 @dataclass(eq=False)
 class Step:
-    """One turn of the training loop."""
+    """The turns of the training loop up to the end of one with an update. Mostly that is every turn."""
 
     before: Values
     events: list[Event] = field(default_factory=list)
@@ -102,6 +108,10 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float)
 
 
+def is_ragged(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
+
+
 def owner(value: Any) -> int:
     base = getattr(value, "base", None)
     return owner(base) if isinstance(base, np.ndarray) else id(value)
@@ -117,6 +127,8 @@ class Slot(NamedTuple):
 
 class Listener:
     """What both kinds of run share: the events, the count of work, and the view of the program's state."""
+
+    is_scouting = False
 
     def __init__(self) -> None:
         self.scopes: dict[str, dict[str, Any]] = {}  # each module's globals
@@ -175,6 +187,7 @@ def slots(
     form = "{}[{!r}]" if name else "{}{}"
     if type(holder).__module__.startswith("checked_") and hasattr(holder, "__dict__"):
         holder, form = vars(holder), "{}.{}"
+    holder = tuple(holder) if is_ragged(holder) else holder
     if id(holder) in inside or len(address) > DEEPEST or not isinstance(holder, Mapping | list | tuple):
         return
     if name and len(holder) > LONGEST_LIST:
@@ -189,16 +202,30 @@ def slots(
 class Scout(Listener):
     """Watches the first turn of every loop, until one of them both uses some arrays and updates them."""
 
+    is_scouting = True
+
     def __init__(self, passed_over: Collection[Site]) -> None:
         super().__init__()
         self.seen = set(passed_over)
         self.loop: Loop | None = None
+        self.open: list[Site] = []
+        self.loops_round: dict[Site | None, list[Site]] = {}
+
+    def hear(self, site: Site, operands: tuple[Any, ...], result: Any) -> None:
+        super().hear(site, operands, result)
+        self.loops_round[site] = self.open
 
     @contextmanager
     def iteration(self, site: Site) -> Iterator[None]:
-        if site in self.seen:
-            yield
-            return
+        outer, self.open = self.open, [*self.open, site]
+        try:
+            with nullcontext() if site in self.seen else self.first_turn(site):
+                yield
+        finally:
+            self.open = outer
+
+    @contextmanager
+    def first_turn(self, site: Site) -> Iterator[None]:
         self.seen.add(site)
         before = self.state()
         old = {address: np.array(slot.value, float) for address, slot in before.items()}
@@ -210,8 +237,11 @@ class Scout(Listener):
             self.events = outer
             if outer is not None:
                 outer += events
-        if parameters := parameters_in(events, before, old, self.state()):
-            self.loop = Loop(site, parameters)
+        after = self.state()
+        if parameters := parameters_in(events, before, old, after) or pieces_in(events, before, old, after):
+            first = next(p for p in parameters if p.update)
+            shared = [loop for loop in self.loops_round[first.use] if loop in self.loops_round[first.update]]
+            self.loop = Loop(site, parameters, shared[-1])
             self.stop()
 
 
@@ -246,13 +276,49 @@ def as_parameter(
     is_array, use = isinstance(slot.value, np.ndarray), events[0].site
     if slot.value.dtype.kind != "f" if is_array else new.size > 1:  # labels, or a sum that starts at 0
         return None
-    update = update_of(old, new, events[1:])
+    is_blank = is_array and not (old.any() or new.any())  # then any sum of zeros would pass for its update
+    update = update_of(old, new, [e for e in events[1:] if not is_blank or owner(slot.value) in e.owners])
     is_frozen = is_array and np.array_equal(old, new) and use.op in SUMS | PRODUCTS
     if not (update or (is_frozen and PARAMETER_NAME.search(slot.name))):
         return None
     name = slot.name.replace("_net.", "self.").lstrip("_")  # a driver's names are nothing to the learner
     is_matrix = use.op in PRODUCTS or (isinstance(slot.value, np.matrix) and use.op == "mul")
-    return Parameter(address, name, old.shape, is_matrix, use, update)
+    return Parameter((address,), name, old.shape, is_matrix, use, update)
+
+
+def pieces_in(
+    events: list[Event], before: dict[Address, Slot], old: dict[Address, Array], after: dict[Address, Slot]
+) -> list[Parameter]:
+    """Parameters that are updated one number or one row at a time. They are known by name and by value.
+
+    Single numbers whose names differ only in digits, such as `w1` and `w2`, or a list's, make one array.
+    """
+    groups: dict[str, dict[Any, Address]] = defaultdict(dict)
+    for address, slot in before.items():
+        is_array = isinstance(slot.value, np.ndarray)
+        if (
+            address in after
+            and PARAMETER_NAME.search(slot.name)
+            and np.shape(after[address].value) == old[address].shape
+        ):
+            place = owner(slot.value) if is_array else (id(slot.holder), address[-1])
+            if not any(place in group for group in groups.values()):
+                groups[slot.name if is_array else re.sub(r"\[?\d+\]?", "", slot.name)][place] = address
+    found = []
+    for name, group in groups.items():
+        P = np.hstack([old[address].ravel() for address in group.values()])
+        new = np.hstack([np.ravel(after[address].value) for address in group.values()])
+        meets = (
+            []
+            if np.array_equal(P, new)
+            else [e for e in events if any(np.isin(x, P).all() for x in e.operands)]
+        )
+        ends = [e for e in meets if e.site.op in SUMS and np.isin(e.result, new[new != P]).any()]
+        if ends:
+            addresses, use = tuple(group.values()), meets[0].site
+            shape = P.shape if addresses[1:] else old[addresses[0]].shape
+            found.append(Parameter(addresses, name, shape, False, use, ends[0].site, is_piecewise=True))
+    return found if any(p.use.op in PRODUCTS | {"mul"} for p in found) else []
 
 
 def update_of(old: Array, new: Array, events: list[Event]) -> Site | None:
@@ -295,38 +361,55 @@ class Recorder(Listener):
         super().__init__()
         self.loop, self.starts, self.only = loop, starts, only
         self.steps: list[Step] = []
+        self.step = Step({})
+        self.updates = {parameter.update for parameter in loop.parameters}
+        self.has_updated = False
+
+    def hear(self, site: Site, operands: tuple[Any, ...], result: Any) -> None:
+        super().hear(site, operands, result)
+        self.has_updated |= site in self.updates
 
     @contextmanager
     def iteration(self, site: Site) -> Iterator[None]:
-        if site is not self.loop.site:
-            yield
-            return
-        state = self.assign(self.starts[len(self.steps)])
-        step = Step(
-            self.values(state), owners={p: owner(state[p.address].value) for p in self.loop.parameters}
-        )
-        self.events, self.work = step.events, 0
+        if site is self.loop.site and self.events is None:
+            self.begin()
         yield
+        if site is self.loop.site and self.has_updated:
+            self.end()
+
+    def begin(self) -> None:
+        state = self.assign(self.starts[len(self.steps)])
+        owners = {p: owner(state[p.addresses[0]].value) for p in self.loop.parameters}
+        self.step = Step(self.values(state), owners=owners)
+        self.events, self.work, self.has_updated = self.step.events, 0, False
+
+    def end(self) -> None:
+        step = self.step
         self.events, step.after = None, self.values(self.state())
+        # The code never has such a move as one array.
+        step.events += [
+            Event(p.update, (), (), step.descent(p)) for p in step.before if p.is_piecewise and p.update
+        ]
         self.steps.append(step)
         if len(self.steps) == len(self.starts) or step.reshaped():
             self.stop()
 
     def values(self, state: dict[Address, Slot]) -> Values:
-        if any(parameter.address not in state for parameter in self.loop.parameters):
+        if any(address not in state for p in self.loop.parameters for address in p.addresses):
             self.stop()
-        return {p: np.array(state[p.address].value, float) for p in self.loop.parameters}
+        return {p: p.value_in(state) for p in self.loop.parameters}
 
     def assign(self, values: Values) -> dict[Address, Slot]:
         state = self.state()
         self.values(state)
-        for parameter, new in values.items():
-            holder, name, value = state[parameter.address]
+        pieces = (zip(p.addresses, P if p.addresses[1:] else [P], strict=True) for p, P in values.items())
+        for address, new in chain.from_iterable(pieces):
+            holder, name, value = state[address]
             if isinstance(value, np.ndarray):
                 value[...] = new
             elif not isinstance(holder, tuple):
-                holder[parameter.address[-1]] = value = np.float64(new.item())
-                state[parameter.address] = Slot(holder, name, value)
+                holder[address[-1]] = value = np.float64(new.item())
+                state[address] = Slot(holder, name, value)
         if sys.version_info < (3, 13):  # until then, f_locals was a copy that debuggers had to write back
             for frame in self.frames():
                 ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))

@@ -1,11 +1,12 @@
 """Run a learner's file, rewritten by `hooks`, up to the steps that a listener wants. All runs are alike."""
 
-import builtins
 import operator
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from inspect import ismethod
 from pathlib import Path
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
@@ -14,12 +15,13 @@ import numpy as np
 
 from keras_dnn.checker.importer import Importer, LazyImport
 from keras_dnn.checker.statements import DATA_CALLS, Statement
-from keras_dnn.checker.verdict import ACCIDENTS
+from keras_dnn.checker.verdict import ACCIDENTS, DRIVER
+from keras_dnn.checker.watching.crashes import WayBack
 from keras_dnn.checker.watching.drivers import handed_on, paired
 from keras_dnn.checker.watching.hooks import Rewriter
 from keras_dnn.checker.watching.made_up import MANY_EXAMPLES, Absent, Activation, Guess, helper, role
 from keras_dnn.checker.watching.project import Entry, Project
-from keras_dnn.checker.watching.recorder import WORK_PER_OPERATION, Enough, Listener, is_number
+from keras_dnn.checker.watching.recorder import WORK_PER_OPERATION, Enough, Listener, is_number, is_ragged
 from scratch_ref.activations import ACTIVATIONS
 
 HANDOUTS = Path(__file__).with_name("handouts.py")
@@ -27,6 +29,7 @@ LIBRARIES = {"scipy", "sklearn", "pandas"}  # any other draws, downloads or trai
 LARGEST_FILE = 1_000_000  # bytes. Larger data is made up instead, since the file is run dozens of times.
 SEEDED = {"default_rng", "RandomState", "seed", "Random"}
 LONGEST_RANGE = 100_000
+HEARD_BUILTINS = (sum, abs, open, float)
 
 
 def old_range(*bounds: float) -> range | list[int]:
@@ -40,6 +43,23 @@ def listing(lazy: Callable[..., Iterator[Any]]) -> Callable[..., list[Any]]:
 
 
 OLD_BUILTINS = {"range": old_range, "xrange": old_range, "zip": listing(zip), "map": listing(map)}
+
+
+def as_of_old(function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """NumPy used to take an array of one element for a number, and to allow ragged arrays."""
+    try:
+        return function(*arguments, **keywords)
+    except (TypeError, ValueError):
+        match arguments:
+            case [np.ndarray(size=1) as number]:
+                return function(number.item(), **keywords)
+            case [[np.ndarray(), *_] as layers] if function in (np.array, np.asarray):
+                return ragged(layers)
+        raise
+
+
+def ragged(layers: Sequence[Any]) -> Any:
+    return np.fromiter(layers, object)
 
 
 class Rehearsal(Importer):
@@ -63,6 +83,9 @@ class Rehearsal(Importer):
         self.progress = 0  # the operations that had been done by then
         self.failed: tuple[Any, ...] = ()  # the operands of the last operation that failed
         self.sizes: set[int] = set()  # those of the operation behind the crash
+        self.bad_call: TypeError | None = None  # the code called its own function with the wrong arguments
+        self.way_back = WayBack()
+        self.clashed = False  # whether the crash was a clash of shapes on the way back
         random.seed(0)
         np.random.seed(0)
         with suppress(Enough):
@@ -109,19 +132,27 @@ class Rehearsal(Importer):
     # The hooks.
 
     def apply(self, index: int, *operands: Any) -> Any:
+        if any(map(is_ragged, operands)):  # layer by layer, so that each is heard
+            count = max(len(operand) for operand in operands if is_ragged(operand))
+            parts = [
+                part if is_ragged(part) or isinstance(part, list) else [part] * count for part in operands
+            ]
+            return ragged([self.apply(index, *layer) for layer in zip(*parts, strict=True)])
         return self.operate(index, getattr(operator, self.rewriter.sites[index].op), (), operands, {})
 
     def callee(self, index: int, function: Any) -> Any:
         """Calls into libraries are recorded. The learner's own functions report for themselves."""
         home = str(getattr(function, "__module__", ""))
-        is_builtin = home == "builtins" and function not in (
-            sum,
-            abs,
-            builtins.open,
-        )  # super() needs its frame
-        if is_builtin or home.startswith("checked_") or isinstance(function, Absent):
-            return function
-        op = self.rewriter.sites[index].op
+        if isinstance(function, Absent) or (home == "builtins" and function not in HEARD_BUILTINS):
+            return function  # super() needs its frame
+        site = self.rewriter.sites[index]
+        op = site.op
+        if home.startswith("checked_"):
+            is_unique = len(self.project.definitions.get(op, ())) == 1 and not site.filename.startswith(
+                DRIVER
+            )
+            is_ready = ismethod(function) or getattr(function, "__qualname__", "") == op  # it needs no `self`
+            return partial(self.own_call, function) if is_unique and is_ready else function
         if home.startswith("sklearn") and not self.loops and (self.guessed or op.startswith("fetch")):
             return Absent()  # it is slow to import, and what it would prepare can be made up as well
         this = (function.__self__,) if isinstance(function, BuiltinFunctionType) else ()
@@ -135,15 +166,27 @@ class Rehearsal(Importer):
 
         return call
 
+    def own_call(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except TypeError as error:
+            if error.__traceback__ and not error.__traceback__.tb_next:  # the function never began
+                self.bad_call = error
+            raise
+
     def named(self, index: int, value: Any) -> Any:
         site = self.rewriter.sites[index]
         name = site.variable.rpartition(".")[2]
-        if isinstance(value, Absent) and not self.loops:
-            return self.make_up(name) if role(name) or helper(name) else value
+        if isinstance(value, Absent):
+            return self.present(name, value)
         if isinstance(value, int) and value > MANY_EXAMPLES and role(name) == "batch" and self.guessed:
             return self.make_up(name)  # made-up data would not fill one batch
         self.listener.hear(site, (), value)
         return value
+
+    def present(self, name: str, value: Any) -> Any:
+        is_wanted = isinstance(value, Absent) and not self.loops and (role(name) or helper(name))
+        return self.make_up(name) if is_wanted else value
 
     @contextmanager
     def iteration(self, index: int) -> Iterator[None]:
@@ -154,6 +197,7 @@ class Rehearsal(Importer):
                 yield
         except ACCIDENTS as error:
             self.crash, self.progress, self.sizes = error, self.operations, sizes_in(self.failed)
+            self.clashed = isinstance(error, ValueError) and self.way_back.clashes(self.failed)
             raise
         finally:
             self.loops -= 1
@@ -187,13 +231,15 @@ class Rehearsal(Importer):
             return arguments[0]
         operands = self.listener.copies(site, this + arguments)
         try:
-            result = function(*arguments, **keywords)
+            result = as_of_old(function, arguments, keywords)
         except ACCIDENTS:
             self.failed = this + arguments
             raise
         if isinstance(result, np.ndarray) and result.dtype == np.float32:
             result = result.astype(float)  # finite differences need the digits
         self.operations += 1
+        if self.loops and self.listener.is_scouting:
+            self.way_back.follow(site.op, this + arguments, result)
         self.listener.hear(site, operands, result)
         return result
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_dnn.checker.suspects import ratio
-from keras_dnn.checker.verdict import CannotCheck, place
+from keras_dnn.checker.verdict import CannotCheck
 from keras_dnn.checker.watching.hooks import Site
 from keras_dnn.checker.watching.recorder import Event, Parameter, Step, Values
 from scratch_ref.notation import Array
@@ -56,12 +56,14 @@ class Objective(NamedTuple):
     def suits(self, step: Step) -> bool:
         """Plain cross-entropy is for probabilities that add up to one, or for those of the true classes."""
         pairs = self.meeting.pairs(step) if self.meeting and self.standard == CATEGORICAL else []
-        is_apt = all(np.isclose(A.sum(), Y.sum()) or (Y.all() and self.site.op == "isub") for A, Y in pairs)
+        is_apt = all(
+            np.isclose(A.sum(), Y.sum()) or (Y.all() and self.site.takes_from_part) for A, Y in pairs
+        )
         return is_apt and bool(np.isfinite(self.value(step)))
 
     @property
     def is_named_loss(self) -> bool:
-        name = self.site.variable
+        name = re.sub(r"\[\w+\]", "", self.site.variable)  # an index j is no cost J
         return bool(LOSS_NAME.search(name)) and not (self.standard or DERIVATIVE_NAME.search(name))
 
     @property
@@ -69,11 +71,10 @@ class Objective(NamedTuple):
         return bool(self.standard) or self.is_named_loss
 
     def __str__(self) -> str:
-        return (
-            f"the {self.standard} of the output"
-            if self.standard
-            else f"`{self.site.variable}` ({place(self.site.filename, self.site.line)})"
-        )
+        if self.standard:
+            return f"the {self.standard} of the output"
+        where = self.site.place().get("where")
+        return f"`{self.site.variable}` ({where})" if where else "your cost"
 
 
 def same(a: float, b: float) -> bool:
@@ -92,12 +93,14 @@ def changed(step: Step, nudged: Step) -> Iterator[tuple[Event, list[bool]]]:
 
 def objectives_in(step: Step, nudged: Step) -> list[Objective]:
     """What the learner calls a loss, the last first; then the standard losses; then any other number."""
-    own, meetings, early = {}, {}, {id(event) for event in step.until_update()}
+    own: dict[Site, Objective] = {}
+    meetings, early = {}, {id(event) for event in step.until_update()}
     for event, depends in changed(step, nudged):
         site = event.site
         if site.op in ("=", "iadd", "itruediv", "imul") and event.result.size == 1:
-            own[site] = Objective(site)
-        if id(event) in early and sorted(depends) == [False, True] and is_meeting(event, depends.index(True)):
+            own |= {site: Objective(site)} if id(event) in early or Objective(site).is_named_loss else {}
+        is_early = id(event) in early and not set(event.owners) & set(step.owners.values())
+        if is_early and sorted(depends) == [False, True] and is_meeting(event, depends.index(True)):
             meetings[site] = Meeting(site, depends.index(True))
     standard = [Objective(site, name, meeting) for site, meeting in meetings.items() for name in STANDARD]
     every = sorted([*standard, *reversed(own.values())], key=lambda objective: not objective.is_named_loss)
@@ -106,7 +109,7 @@ def objectives_in(step: Step, nudged: Step) -> list[Objective]:
 
 def is_meeting(event: Event, side: int) -> bool:
     A, Y, site = event.operands[side], event.operands[1 - side], event.site
-    if site.op == "isub" and site.variable.endswith("]") and Y.size == 1:
+    if site.takes_from_part and Y.size == 1:
         return True  # probabilities[range(m), y] -= 1
     is_literal = site.operands[-2:][1 - side].strip("-").replace(".", "").isdigit()
     ops = ("sub", "isub", "subtract") + (("truediv", "divide") if side else ())
@@ -139,6 +142,7 @@ class Slopes:
         base = np.array([objective.value(step) for objective in self.objectives])
         losses = [i for i, objective in enumerate(self.objectives) if objective.is_loss]
         self.slopes: dict[Parameter, dict[Objective, Array]] = {}
+        self.bends: dict[tuple[Parameter, Parameter], Array] = {}  # how nudging one changes the other's move
         for p in parameters if self.objectives else ():
             P = step.before[p]
             nudged = [rerun(step.before | {p: P + NUDGE * d}, sites) for d in self.directions[p]]
@@ -146,9 +150,23 @@ class Slopes:
             rises[:, np.abs(rises).max(axis=0) < 1e-13 * np.abs(base)] = 0  # mere rounding
             if rises[:, losses or slice(None)].any():  # otherwise it is no parameter after all
                 self.slopes[p] = dict(zip(self.objectives, rises.T / NUDGE, strict=True))
+                for q in parameters:
+                    self.bends[p, q] = np.array(
+                        [self.along(q, r.descent(q) - step.descent(q)) for r in nudged]
+                    )
 
     def along(self, parameter: Parameter, array: Array) -> Array:
         return np.asarray(self.directions[parameter].reshape(DIRECTIONS, -1) @ array.ravel())
+
+    def curls(self, p: Parameter, q: Parameter) -> bool:
+        """Whether their moves are the gradient of no function at all.
+
+        Second derivatives are the same in either order, but for any difference between the two rates.
+        """
+        there, back = self.bends[p, q], self.bends[q, p].T
+        rounding = 1e-15 * sum(np.linalg.norm(self.step.before[r]) for r in (p, q))
+        is_clear = min(np.linalg.norm(there), np.linalg.norm(back)) > rounding / TOLERANCE
+        return bool(is_clear) and not ratio(there, back, 10 * TOLERANCE)
 
     def match(
         self, p: Parameter, array: Array, objective: Objective, decays: Collection[float] = ()
@@ -188,17 +206,17 @@ class Slopes:
             if np.linalg.norm(columns @ weights - theirs) < 1e-5 * np.linalg.norm(theirs):
                 yield float(weights[1])
 
-    def likeness(self, a: Objective, b: Objective) -> float | None:
+    def likeness(self, a: Objective, b: Objective, tolerance: float = TOLERANCE / 10) -> float | None:
         """The factor between two objectives, if they are one but for that and a penalty on the weights."""
         if a not in self.objectives or b not in self.objectives:
             return None
         every = [p for p, slopes in self.slopes.items() if self.step.before[p].size > 1 and slopes[b].any()]
         for parameters in (every, [p for p in every if not p.is_matrix]):
-            factors = [ratio(self.slopes[p][a], self.slopes[p][b], TOLERANCE / 10) for p in parameters]
+            factors = [ratio(self.slopes[p][a], self.slopes[p][b], tolerance) for p in parameters]
             if (
                 factors
                 and (first := factors[0])
-                and all(factor and same(factor, first) for factor in factors)
+                and all(factor and abs(factor / first - 1) <= 20 * tolerance for factor in factors)
             ):
                 return first
         return None
