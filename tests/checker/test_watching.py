@@ -90,6 +90,11 @@ RAGGED = [
     "self.weights[l] = self.weights[l] - eta * sum(pair[1][l] for pair in found) => pass\n"
     "                self.weights = self.weights - eta * sum(np.array(pair[1]) for pair in found)",
 ]
+WITH_ONES = [f"{use} => {use.replace('X', 'np.vstack([X, X[:1] ** 0])')}" for use in ("dot(X)", "dot(X.T)")]
+ALIASED = [  # the old weights stay behind under another name
+    "    for _ in =>     first = {'w': w}\n    for _ in",
+    "w = w - 0.1 * dw => rate = 0.1; w = w - dw * rate",
+]
 DICTS = (
     "(after, before) for before, after in pairwise(sizes) => (l['output_dim'], l['input_dim']) for l in sizes"
 )
@@ -144,7 +149,7 @@ RIGHT = [
         [*NO_SQUASH, "sigmoid_prime => d_sigmoid_from_a", f"{SLOPE} => d_sigmoid_from_a(signals[l + 1])"],
         "d_sigmoid_from_a",
     ),
-    ("digit_functions", ["12, 64 => 12, 3"], "X of shape (3, 13)"),
+    ("digit_functions", ["12, 64 => 12, 3"], "X of shape (3, 19)"),
     ("digit_functions", BATCHED, "and gradient descent"),
     (
         "functions alone",
@@ -241,6 +246,14 @@ RIGHT = [
     ),
     ("one_unit", ["cost = -np => cost = np", "A - Y => Y - A", " - 0.1 =>  + 0.1"], "sign flipped"),
     ("flat_script", ["    miss = => \tmiss =", "\n     => \n        "], ""),
+    ("digit_functions", ["12, 64 => 12, n - 1"], "and gradient descent"),
+    ("functions alone", ["12, 64 => 12, 65", *WITH_ONES], "X of shape (64, 19)"),
+    (
+        "digit_functions",
+        ["_ in range(500) => b in range(500)", "plt.imshow(W1) => print(b + 1, (b + 1) * 2)"],
+        "",
+    ),
+    ("one_unit", ALIASED, "and gradient descent"),
     ("layers alone", ["upstream => gradient"], "and gradient descent"),
     (
         "rows_and_loss",
@@ -326,7 +339,12 @@ WRONG = [
     ("digit_functions", ["    W1 = W1 - alpha * dW1\n => "], "never applied", ""),
     ("digit_functions", ["np.random.randn(12, 64) => np.zeros((12, 64))"], "start equal", ""),
     ("digit_functions", ["W1, b1, W2, b2 = update_params => update_params"], "never", ""),
-    ("digit_functions", ["alpha * dW1 => alpha * dW1[::-1]"], "other than its own gradient", "W1 = W1"),
+    (
+        "digit_functions",
+        ["alpha * dW1 => alpha * np.roll(dW1, 5, axis=0)"],
+        "other than its own gradient",
+        "W1 = W1",
+    ),
     (
         "digit_functions",
         ["+ b1 => + np.tile(b1, m)", "dZ1, axis=1, keepdims=True => dZ1"],

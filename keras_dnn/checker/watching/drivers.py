@@ -188,7 +188,7 @@ class Driver:
         """
         needed = required(function)
         roles = set(map(role, needed))
-        taken = roles | ({"X", "Y"} if "pairs" in roles else set())
+        taken = roles | ({"X", "Y"} if "pairs" in roles else set()) | ({"n"} if "X" in roles else set())
         unnamed = [kind for kind in unnamed if role(kind) not in taken]
         given, latest = [], "gradients" if function and stage_of(function) == "update" else "AL"
         for name in [argument.arg for argument in function.args.args] if function else []:
@@ -253,8 +253,8 @@ def stages_in(group: list[Function]) -> dict[str | None, Function]:
 
 
 def setup_in(group: list[Function], owner: ast.ClassDef | None) -> list[Function]:
-    """The initialiser, unless the constructor sees to that."""
-    called = set(map(name_in, ast.walk(owner))) if owner else set()
+    """The initialiser, unless another method sees to that."""
+    called = {name for f in group if owner and f.name != "__call__" for name in called_by(f)}
     return [f for f in group if stage_of(f) == "initialise" and f.name not in {"__init__", *called}][-1:]
 
 

@@ -148,8 +148,9 @@ class Guess:
     layout: str = BATCHES[0]
     n: int = 6
     k: int = 3
-    m: int = 13
+    m: int = 19  # no well-known table has this many features or classes
     hidden: tuple[int, ...] = (5, 4)
+    counts_label: bool = False  # whether the code's `n` is a table's width, as in `m, n = data.shape`
     is_turned: bool = False  # whether the code turns the examples round before a softmax that it lacks
 
     @classmethod
@@ -171,7 +172,7 @@ class Guess:
             "widths": lambda: list(self.hidden),
             "width": lambda: (*self.hidden, 5, 4)["2" in name],
             "m": lambda: self.m,
-            "n": lambda: self.n,
+            "n": lambda: self.n + self.counts_label,
             "k": lambda: self.k,
         }
         if name == "np":
@@ -197,6 +198,10 @@ class Guess:
         others = sorted(sizes - {self.n, self.k, self.m, 0, 1}, reverse=True)
         widths = others + [self.k] * (self.k in sizes)  # there may be as many features as outputs
         features = [replace(self, n=n) for n in widths if n < 100_000] if self.n in sizes else []
+        if self.n + 1 in sizes and self.n == Guess.n:  # a column of ones for the bias
+            features += [replace(self, n=n - 1) for n in others if 1 < n < 100_000]
+        if {self.n, self.n - 1} <= sizes:
+            features.append(replace(self, counts_label=True))
         outputs = [replace(self, k=k) for k in [*others, *sizes & {self.n}, 1] if k <= 100]
         if not sizes:  # no operation failed: an assert did, or there was not one full batch
             return [*outputs, replace(self, m=MANY_EXAMPLES)]

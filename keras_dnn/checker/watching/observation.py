@@ -229,7 +229,9 @@ class Observation:
         if same(total, excess) and excess / factor > 0:
             self.notes.append(f"The steps shrink `{p.name}` by a penalty that the loss does not show.")
             return []
-        if not total:
+        if not any(bare):  # then only the shortfall is known
+            cause = "the L2 term in the gradient is missing, or smaller than the cost implies"
+        elif not total:
             cause = "the L2 term is in the cost but not in the gradient"
         elif same(total, excess):
             cause = "the L2 term in the gradient has a flipped sign"

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_dnn.checker.suspects import ratio
+from keras_dnn.checker.vocabulary import ARGUMENTS, meaning
 from keras_dnn.checker.watching.hooks import Site
 from scratch_ref.notation import Array
 
@@ -262,9 +263,10 @@ def parameters_in(
         first = next((i for i in read_at[owner(slot.value)] if is_use(events[i], slot)), None)
         if first is not None and address in after:
             p = as_parameter(address, slot, old[address], np.asarray(after[address].value), events[first:])
-            found += [(first, owner(slot.value) if p.shape else address, p)] if p else []
+            is_still = np.array_equal(old[address], after[address].value)
+            found += [(first, is_still, owner(slot.value) if p.shape else address, p)] if p else []
     distinct: dict[Any, Parameter] = {}  # one array may go by several names, not all of which are updated
-    for _, identity, p in sorted(found, key=lambda entry: (entry[0], not entry[2].update)):
+    for *_, identity, p in sorted(found, key=lambda entry: (*entry[:2], not entry[-1].update)):
         distinct.setdefault(identity, p)
     return list(distinct.values()) if any(p.shape and p.update for p in distinct.values()) else []
 
@@ -274,12 +276,13 @@ def as_parameter(
 ) -> Parameter | None:
     """The `events` begin with its first use."""
     is_array, use = isinstance(slot.value, np.ndarray), events[0].site
-    if slot.value.dtype.kind != "f" if is_array else new.size > 1:  # labels, or a sum that starts at 0
+    if new.dtype.kind != "f" or (new.size > 1 and not is_array):  # labels, a count, or a sum that starts at 0
         return None
     is_blank = is_array and not (old.any() or new.any())  # then any sum of zeros would pass for its update
     update = update_of(old, new, [e for e in events[1:] if not is_blank or owner(slot.value) in e.owners])
     is_frozen = is_array and np.array_equal(old, new) and use.op in SUMS | PRODUCTS
-    if not (update or (is_frozen and PARAMETER_NAME.search(slot.name))):
+    is_named = PARAMETER_NAME.search(slot.name) and meaning(str(address[-1]), ARGUMENTS) != "X"
+    if not (update or (is_frozen and is_named)):
         return None
     name = slot.name.replace("_net.", "self.").lstrip("_")  # a driver's names are nothing to the learner
     is_matrix = use.op in PRODUCTS or (isinstance(slot.value, np.matrix) and use.op == "mul")

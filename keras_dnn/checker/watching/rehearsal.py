@@ -29,6 +29,7 @@ LIBRARIES = {"scipy", "sklearn", "pandas"}  # any other draws, downloads or trai
 LARGEST_FILE = 1_000_000  # bytes. Larger data is made up instead, since the file is run dozens of times.
 SEEDED = {"default_rng", "RandomState", "seed", "Random"}
 LONGEST_RANGE = 100_000
+RAGGED_TAKERS = (np.array, np.asarray, np.empty_like, np.zeros_like, np.copy)
 HEARD_BUILTINS = (sum, abs, open, float)
 
 
@@ -53,8 +54,8 @@ def as_of_old(function: Callable[..., Any], arguments: tuple[Any, ...], keywords
         match arguments:
             case [np.ndarray(size=1) as number]:
                 return function(number.item(), **keywords)
-            case [[np.ndarray(), *_] as layers] if function in (np.array, np.asarray):
-                return ragged(layers)
+            case [[np.ndarray(), *_] as layers] if function in RAGGED_TAKERS:
+                return function(ragged(layers))
         raise
 
 

@@ -12,7 +12,7 @@ from keras_dnn.checker.watching.hooks import Site
 from keras_dnn.checker.watching.recorder import Event, Parameter, Step, Values
 from scratch_ref.notation import Array
 
-NUDGE, DIRECTIONS = 1e-7, 3
+NUDGE, DIRECTIONS = 3e-8, 3  # a larger nudge feels the curve of a penalty, and a smaller one the rounding
 TOLERANCE = 1e-3  # forgives an epsilon in a logarithm or a denominator
 DERIVATIVE_NAME = re.compile(r"grad|deriv|prime|delta|back|(?<![a-z])d_?(loss|cost|mse|j)", re.IGNORECASE)
 ERRATIC = "The code does not do the same each time that it is run."
@@ -203,7 +203,7 @@ class Slopes:
         for form in (P, np.sign(P)) if P.size > 2 and np.isfinite(theirs).all() else ():
             columns = np.stack([self.slopes[p][objective], self.along(p, form)], axis=1)
             weights = np.linalg.lstsq(columns, theirs)[0]
-            if np.linalg.norm(columns @ weights - theirs) < 1e-5 * np.linalg.norm(theirs):
+            if np.linalg.norm(columns @ weights - theirs) < TOLERANCE / 10 * np.linalg.norm(theirs):
                 yield float(weights[1])
 
     def likeness(self, a: Objective, b: Objective, tolerance: float = TOLERANCE / 10) -> float | None:
