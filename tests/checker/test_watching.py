@@ -91,6 +91,11 @@ RAGGED = [
     "                self.weights = self.weights - eta * sum(np.array(pair[1]) for pair in found)",
 ]
 WITH_ONES = [f"{use} => {use.replace('X', 'np.vstack([X, X[:1] ** 0])')}" for use in ("dot(X)", "dot(X.T)")]
+UNPACK = "    (W1, b1, W2, b2), (dW1, db1, dW2, db2) = params, grads"
+KEPT_IN_DICTS = [
+    "self.W -= lr * upstream @ self.x.T => self.grads = {'W': upstream @ self.x.T}",
+    "self.b -= lr * upstream => self.grads['b'] = upstream",
+]
 ALIASED = [  # the old weights stay behind under another name
     "    for _ in =>     first = {'w': w}\n    for _ in",
     "w = w - 0.1 * dw => rate = 0.1; w = w - dw * rate",
@@ -253,6 +258,12 @@ RIGHT = [
         ["_ in range(500) => b in range(500)", "plt.imshow(W1) => print(b + 1, (b + 1) * 2)"],
         "",
     ),
+    ("layers alone", KEPT_IN_DICTS, "Dense, Tanh"),
+    (
+        "functions alone",
+        ["W1, b1, W2, b2, dW1, db1, dW2, db2, alpha): => params, grads, alpha):\n" + UNPACK],
+        "descent",
+    ),
     ("one_unit", ALIASED, "and gradient descent"),
     ("layers alone", ["upstream => gradient"], "and gradient descent"),
     (
@@ -289,6 +300,7 @@ WRONG = [
         "dZ2 = ",
     ),
     ("digit_functions", ["(Z1 > 0) => (A1 < 0)"], "true nowhere", "dZ1 = "),
+    ("one_unit", ["A - Y => ((1 - Y) / (1 - A) - Y / A) * A * (1 + A)"], "1 + in place", "dZ = "),
     ("one_unit", ["np.log(1 - A) => np.log(3 - A)"], "unknown", "cost = "),
     (
         "rows_and_loss",

@@ -17,8 +17,9 @@ from keras_dnn.checker.watching.made_up import BATCHES, MANY_EXAMPLES, SINGLES, 
 from keras_dnn.checker.watching.observation import Observation
 from keras_dnn.checker.watching.project import Entry, Project
 from keras_dnn.checker.watching.reconstruction import usual_names
-from keras_dnn.checker.watching.recorder import Listener, Loop, Recorder, Scout, Step, Values
+from keras_dnn.checker.watching.recorder import Listener, Loop, Recorder, Step, Values
 from keras_dnn.checker.watching.rehearsal import Rehearsal
+from keras_dnn.checker.watching.scout import Scout
 from keras_dnn.checker.watching.slopes import ERRATIC
 
 MOST_ENTRIES, MOST_GUESSES, MOST_DOUBTS = 8, 120, 3
@@ -53,11 +54,8 @@ class Attempts:
         for entry in [*islice(own, MOST_ENTRIES), *islice(written, MOST_ENTRIES)]:
             with suppress(TooNarrow):
                 if (entry.updates or not own_only) and (result := self.attempt(entry)) is not None:
-                    return (
-                        CheckResult(crash=self.slip)
-                        if self.slip and not entry.updates and result.passed
-                        else result
-                    )
+                    hides_slip = self.slip and result.passed and not entry.updates
+                    return CheckResult(crash=self.slip) if hides_slip else result
             if (self.doubts and not entry.calls) or (self.fallback is not None and self.fallback.failed):
                 break
         if self.slip and not self.doubts and not (self.fallback is not None and self.fallback.failed):

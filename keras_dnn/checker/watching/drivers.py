@@ -341,12 +341,13 @@ def paired(kept: Mapping[str, Any], returned: Mapping[str, Any]) -> Iterator[tup
     def stem(name: str) -> str:
         return re.sub(r"grad(ient)?s?|nabla|^d", "", word(name))
 
+    def is_gradient(name: str) -> bool:
+        return stem(name) != word(name) or "grad" in name  # as `dW` is, and `grads["W"]`
+
     keeps_both = kept.keys() == returned.keys()  # as a layer does
     if keeps_both:
-        gradients = [slot for slot in gradients if stem(slot.name) != word(slot.name)]
-    arrays = [
-        slot for slot in arrays if PARAMETER_NAME.search(slot.name) and stem(slot.name) == word(slot.name)
-    ]
+        gradients = [slot for slot in gradients if is_gradient(slot.name)]
+    arrays = [slot for slot in arrays if PARAMETER_NAME.search(slot.name) and not is_gradient(slot.name)]
     for gradient in gradients:
         alike = [slot for slot in arrays if slot.value.shape == gradient.value.shape]
         named = [

@@ -215,10 +215,11 @@ class Experiment:
         meetings = [
             o.meeting for o in (self.reading.objective, *reversed(self.slopes.objectives)) if o.meeting
         ]
+        chains = []
         for meeting in dict.fromkeys(meetings):
             with suppress(NotDense):
-                return chain_of(step, self.parameters, meeting)
-        return None
+                chains.append(chain_of(step, self.parameters, meeting))
+        return max(chains, key=lambda chain: chain.is_known, default=None)  # `1 - A` meets `1 - Y` too
 
 
 def scrambled(parameters: list[Parameter], record: Record, own_steps: list[Step]) -> list[Values]:

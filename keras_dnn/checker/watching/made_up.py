@@ -36,7 +36,7 @@ NAMES = {
     "widths": r"hidden(layer)?(sizes|dims|layers)",
     "width": rf"{COUNT}(h|hid|hidden)\d?{SIZE}\d?",
     "rate": r"(learn(ing)?)?rate|learning\w+|lr|eta|alpha|step(size)?",
-    "epochs": r"(n|no|num|number|max)?(of)?(training)?(epoch|iter(ation)?|interation|step)s?",
+    "epochs": r"(n|no|num|number|max)?(of)?(training)?(epoch|iter(ation)?|interation|step)s?(num|count)?",
     "batch": r"(mini)?batch(size|len)|bs",
     "penalty": ARGUMENTS["penalty"],
     "momentum": r"momentum|rho|mu|beta1?",
@@ -167,7 +167,9 @@ class Guess:
         makers: dict[str | None, Callable[[], Any]] = {
             "X": self.X,
             "Y": self.Y,
-            "pairs": lambda: list(zip(self.X(), self.Y(), strict=True)) if is_by_example else Absent(),
+            "pairs": lambda: (
+                list(zip(self.X(), self.Y(), strict=True)) if is_by_example else (self.X(), self.Y())
+            ),
             "sizes": lambda: Size.row([self.n, *self.hidden, self.k]),
             "widths": lambda: list(self.hidden),
             "width": lambda: (*self.hidden, 5, 4)["2" in name],

@@ -74,6 +74,7 @@ class Observation:
             p.name for p in matrices if p.update and not any(step.descent(p).any() for step in own_steps)
         ]
         starts = symmetry({p.name: own_steps[0].before[p] for p in matrices}, stuck * (len(own_steps) > 1))
+        starts = [replace(f, **self.first_set(f.variable)) for f in starts]
         result = CheckResult(self.description(), findings=starts + self.design_findings(options) + findings)
         result.checked = [title for part, title in PARTS.items() if part in parts]
         result.not_checked = [
@@ -83,6 +84,9 @@ class Observation:
         result.not_checked += ["the design that was asked for"] * (options != Options() and not self.chain)
         result.notes = self.notes
         return result
+
+    def first_set(self, variable: str) -> dict[str, Any]:
+        return next((site.place() for site in self.sites if site.op == "=" and site.variable == variable), {})
 
     def description(self) -> str:
         text = f"finite differences of {self.reading.objective}"
@@ -185,7 +189,7 @@ class Observation:
         return site.place() if site else p.place()
 
     def unknown(self, p: Parameter, loss: str = "") -> Finding:
-        others = [f"`{other.name}`" for other in self.reading.wrong if other is not p]
+        others = [f"`{other.name}`" for other in self.reading.wrong if other is not p][:3]
         difference = f"`{p.name}` does not move along the gradient of {self.reading.objective}"
         difference += f", and nor does {' or '.join(others)}" if others else ""
         (kind, l), right = split(self.names[p]), ""
