@@ -12,6 +12,7 @@ import numpy as np
 
 from keras_dnn.network.compiled import compile_steps
 from keras_dnn.network.weights import from_vectors, to_rows, to_vectors
+from keras_dnn.threads import is_large
 from scratch_ref.architecture import MAX_PARAMETERS, Architecture
 from scratch_ref.notation import Array, Parameters
 from scratch_ref.training.batches import Plan, Stretch, stretch_steps
@@ -19,7 +20,7 @@ from scratch_ref.training.settings import Settings
 
 UPDATE_RULE = ("optimizer", "momentum", "rho", "beta_2", "weight_decay")
 WIDTH_STEP = 32  # inputs are padded to a multiple of this
-XLA_STEPS = 4000  # XLA takes half a second to compile, and saves about a tenth of a millisecond a step
+XLA_STEPS, XLA_MULTIPLICATIONS = 4000, 2**36
 BRIEF = 2**31  # forward passes with this many multiplications train in less time than a program is traced
 
 compiled = lru_cache(maxsize=12)(compile_steps)  # about 10 MB each
@@ -68,15 +69,21 @@ def shared_architecture(plan: Plan) -> Architecture:
     return replace(plan.arch, layer_sizes=(n0 + spare, n1, *others), dropout=0.5 if plan.arch.dropout else 0)
 
 
+def repays_xla(plan: Plan) -> bool:
+    """It takes half a second, and saves a tenth of a millisecond a step, or a third of a large step."""
+    if is_large(plan.arch, plan.batch_size):
+        return plan.arch.size * plan.batch_size * plan.total_steps > XLA_MULTIPLICATIONS
+    return plan.total_steps > XLA_STEPS
+
+
 class Program:
     """The compiled steps for one size of batch, and the arrays in which one run hands them their inputs."""
 
     def __init__(self, plan: Plan, arch: Architecture, size: int) -> None:
         self.batches, self.size = stretch_steps(arch, size), size  # room that a short epoch never touches
         rule = Settings(**{name: getattr(plan.settings, name) for name in UPDATE_RULE})
-        xla = plan.total_steps > XLA_STEPS
         with compiling:
-            self.runner = compiled(arch, rule, plan.dtype.name, self.batches, size, xla)
+            self.runner = compiled(arch, rule, plan.dtype.name, self.batches, size, repays_xla(plan))
         self.row = self.runner.inputs.zeros()
         self.inputs = self.runner.inputs.arrays(self.row)
         self.inputs[-1][:] = to_rows(plan.mask_pool)[: len(self.inputs[-1])]

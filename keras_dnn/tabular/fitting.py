@@ -18,6 +18,7 @@ from keras_dnn.tabular.calibration import (
 from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.encoding.learning import Encoding, learn_encoding
+from keras_dnn.tabular.encoding.survey import SAMPLE_CELLS
 from keras_dnn.tabular.labels import class_weights, spellings_of
 from keras_dnn.tabular.lenses import Lens, lens_for
 from keras_dnn.tabular.linear_part import with_linear_part
@@ -90,7 +91,9 @@ def check_target(dataset: Dataset, config: Config) -> None:
 
 def new_jobs(recipe: Recipe, encoding: Encoding, encoded: Encoded, random: np.random.Generator) -> list[Job]:
     dataset, folds, jobs = encoded.dataset, validation_folds(recipe, encoded.dataset, random), []
-    sample = encoded.matrix(np.arange(0, dataset.rows, max(dataset.rows // FOLD_ROWS, 1)))
+    sample = encoded.matrix(
+        np.arange(0, dataset.rows, dataset.rows * encoding.encoder.width // SAMPLE_CELLS + 1)
+    )
     lenses = {style: lens_for(style, recipe.config, encoding, sample) for style in recipe.styles}
     for k, seed in enumerate(random.integers(2**31, size=recipe.members).tolist()):
         style = recipe.styles[k % len(recipe.styles)]
