@@ -12,7 +12,7 @@ from scratch_ref import Architecture, forward
 from scratch_ref.notation import Array, Parameters
 from scratch_ref.outputs import output
 
-BLOCK_ROWS = 256  # small enough that the activations reuse memory, and stay in the cache
+BLOCK_ROWS = 512  # small enough that the activations reuse memory, and stay in the cache
 PILE = 5  # members that predict at once, at most
 
 

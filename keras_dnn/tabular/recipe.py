@@ -12,13 +12,13 @@ from scratch_ref import Architecture, History, Settings
 ROWS_TO_VALIDATE = 40  # a smaller table has none to spare
 SCOUTED_ROWS = 50_000  # a larger table has too few epochs to choose among
 BEYOND_BEST, AFTER_SCOUT = 1.7, (0.25, 1.5)  # times the best epoch, but within these times its run
-MANY_ROWS, MANY_OUTPUTS, WIDER = 20_000, 16, 32  # beyond either, each layer gets this many more units
+UNITS, MORE_UNITS, MANY_ROWS = 64, 32, 20_000  # a layer gets more for many rows, and for several outputs
 PROCESS_STEPS = 10_000  # fewer are over before processes have started
 RATE_FACTORS = {"momentum": 0.5, "nesterov": 0.5, "rmsprop": 0.25}
 
 
 class Style(NamedTuple):
-    hidden: tuple[int, ...]
+    depth: int  # hidden layers
     activation: str
     learning_rate: float
     dropout: float
@@ -32,10 +32,10 @@ class Style(NamedTuple):
 # No style wins on every table, and they err differently, so their weighted average beats each.
 # In turn they suit: thresholds and useless columns; columns that matter together; trends; and small
 # differences between columns that are much alike.
-GUIDED = Style((64, 64), "silu", 0.025, 0.05, "lecun", guided=True, bin_gain=1)
-DEEP = Style((96, 96, 96), "silu", 0.02, 0.1)
-SMOOTH = Style((64, 64), "tanh", 0.01, 0.1, bin_gain=0.25, standardised=True)
-WHITENED = Style((64, 64, 64), "silu", 0.02, 0.1, standardised=True, whitened=True)
+GUIDED = Style(2, "silu", 0.025, 0.05, "lecun", guided=True, bin_gain=1)
+DEEP = Style(3, "silu", 0.02, 0.1)
+SMOOTH = Style(2, "tanh", 0.01, 0.1, bin_gain=0.25, standardised=True)
+WHITENED = Style(3, "silu", 0.02, 0.1, standardised=True, whitened=True)
 
 
 class Recipe:
@@ -83,8 +83,7 @@ class Recipe:
         return member // len(self.styles) if self.in_rounds else member
 
     def architecture(self, style: Style, inputs: int, outputs: int, task: str) -> Architecture:
-        has_much_to_learn = self.rows > MANY_ROWS or outputs > MANY_OUTPUTS
-        hidden = tuple(units + WIDER * has_much_to_learn for units in style.hidden)
+        hidden = (UNITS + MORE_UNITS * ((self.rows > MANY_ROWS) + (outputs > 1)),) * style.depth
         return self.config.architecture(inputs, outputs, task, hidden, style.activation, style.dropout)
 
     def settings(self, learning_rate: float, arch: Architecture) -> Settings:
