@@ -75,9 +75,10 @@ class Recipe:
 
     def scoring_members(self, folds: int) -> int:
         """The folds that score a model share its number of members, so that scoring costs about one fit."""
-        rounds = max(round(self.members / max(folds, 1) / len(self.styles)), 1)
-        is_large = self.rows > SCOUTED_ROWS  # and then its members differ little
-        return chosen(self.config.members, len(self.styles) * (1 if is_large else rounds))
+        share = (
+            0 if self.rows > SCOUTED_ROWS else self.members // max(folds, 1)
+        )  # on many rows they differ little
+        return chosen(self.config.members, int(np.clip(share, 3, 8)))
 
     def fold_of(self, member: int) -> int:
         return member // len(self.styles) if self.in_rounds else member
