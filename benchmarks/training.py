@@ -94,7 +94,7 @@ def main() -> None:
                 say(f"{who}: {WORK[name].operations / time[who] / rate:.0%} of {rate / 1e9:.0f} GFLOP/s")
         say()
     if "reuse" in options.only:
-        print_table(["Measured", "Ours", "Against", "Gain"], alone(reuse))
+        print_table(["Measured", "Ours", "Against", "Gain"], reuse())
 
 
 if __name__ == "__main__":

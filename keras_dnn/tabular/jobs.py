@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from multiprocessing import parent_process
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
@@ -37,7 +38,8 @@ def side_by_side(
 ) -> list[T]:
     """Each job is called with a function to report its own progress to."""
     progress, results = Progress(on_progress, len(jobs)), []
-    prefer = "processes" if processes else "threads"
+    # A child process that starts joblib's processes waits minutes for them before it can end.
+    prefer = "processes" if processes and parent_process() is None else "threads"
     parallel = Parallel(n_jobs if len(jobs) > 1 else 1, prefer=prefer, return_as="generator")
     try:
         tasks = (delayed(job)(partial(progress.update, k)) for k, job in enumerate(jobs))

@@ -1,10 +1,13 @@
 """What the untuned model adds to a plain network: gains, bins, folds and weights."""
 
+import multiprocessing
+import os
+
 import numpy as np
 import pytest
 
 from keras_dnn import DNNClassifier, DNNRegressor
-from keras_dnn.tabular import fitting, members, recipe
+from keras_dnn.tabular import fitting, jobs, members, recipe
 from keras_dnn.tabular.calibration import style_weights
 from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset
@@ -91,3 +94,8 @@ def test_a_lens_folds_into_the_first_layer():
     lens = Lens(random.random(5), random.normal(size=(3, 3)))
     matrix, W1 = random.normal(size=(7, 6)), random.normal(size=(4, 5))
     assert np.allclose(matrix[:, :5] @ lens.folded_into(W1).T, lens.seen(matrix.copy()) @ W1.T)
+
+
+def test_a_child_process_starts_no_processes_of_its_own(monkeypatch):
+    monkeypatch.setattr(jobs, "parent_process", multiprocessing.current_process)
+    assert jobs.side_by_side([lambda report: os.getpid()] * 2, 2, None, processes=True) == [os.getpid()] * 2
