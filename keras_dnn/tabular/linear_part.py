@@ -59,7 +59,7 @@ def trends(model: TableModel, encoded: Encoded, random: np.random.Generator) -> 
     for j, column in followed(model, encoded):
         inwards, levelled = IN_TIME if dataset.split[:2] == ("time", column) else USUAL
         tried, low, high = np.tile(rows, len(inwards)), encoder.numbers[j].low, encoder.numbers[j].high
-        numbers, inputs = encoded.numbers[tried].astype(float), dataset.inputs.take(tried)
+        numbers, inputs = encoded.inputs.numbers[tried].astype(float), dataset.inputs.take(tried)
         for upper, edge, other in ((False, low, high), (True, high, low)):
             numbers[:, j] = np.repeat(edge + inwards * (other - edge), len(rows))
             outputs = average(encoder.to_matrix(numbers, inputs), model.ensemble)
@@ -88,7 +88,7 @@ def followed(model: TableModel, encoded: Encoded) -> list[tuple[int, str]]:
     encoder, features = model.encoder, number_features(model.columns)
     pull = sum(np.square(member.parameters["W1"]).sum(axis=0) for member in model.members)
     ranked = np.argsort(-np.bincount(encoder.sources, pull)[: len(features)], kind="stable")
-    sample = encoded.numbers[:: max(len(encoded.numbers) // 1000, 1)]
+    sample = encoded.inputs.numbers[:: max(encoded.dataset.rows // 1000, 1)]
     found = (
         (j, column)
         for j, (name, column) in ((j, features[j]) for j in ranked.tolist())

@@ -30,7 +30,8 @@ class Encoded:
 
     def __init__(self, dataset: Dataset, encoder: Encoder, numbers: Array, dtype: str, loss: str) -> None:
         self.dataset = replace(dataset, frame=None)  # which a job in another process need not carry
-        self.encoder, self.numbers, self.dtype = encoder, numbers, dtype
+        self.inputs = dataset.inputs._replace(numbers=numbers)
+        self.encoder, self.dtype = encoder, dtype
         self.weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
         self.shift, self.spread = np.zeros(1), np.ones(1)
         if dataset.classes is None:
@@ -38,10 +39,7 @@ class Encoded:
             if loss == "poisson":
                 self.shift, self.spread = np.zeros(1), self.shift
         self.unit = np.where(self.spread > 0, self.spread, 1)  # a constant target has no spread to divide by
-        self.inputs, self.chunk = (
-            dataset.inputs._replace(numbers=numbers),
-            max(CHUNK_CELLS // encoder.width, 64),
-        )
+        self.chunk = max(CHUNK_CELLS // encoder.width, 64)
         self.kept: Array | None = None
         if dataset.rows * encoder.width <= max(KEPT_CELLS, HARDLY_WIDER * numbers.size):
             kept = self.kept = np.empty((dataset.rows, encoder.width), dtype)

@@ -11,6 +11,7 @@ from scratch_ref import Architecture, History, Settings
 
 ROWS_TO_VALIDATE = 40  # a smaller table has none to spare
 SCOUTED_ROWS = 50_000  # a larger table has too few epochs to choose among
+FEWEST_TO_SCORE, MOST_TO_SCORE = 3, 8  # members in a fold. On a large table they differ little.
 BEYOND_BEST, AFTER_SCOUT = 1.7, (0.25, 1.5)  # times the best epoch, but within these times its run
 UNITS, MORE_UNITS, MANY_ROWS = 64, 32, 20_000  # a layer gets more for many rows, and for several outputs
 PROCESS_STEPS = 10_000  # fewer are over before processes have started
@@ -51,17 +52,15 @@ class Recipe:
         self.early_stopping = chosen(config.early_stopping, rows >= ROWS_TO_VALIDATE)
         # In a round, each style validates on the same fold, so that they can be compared. In a single round
         # that fold teaches nobody, which will do only for a model that is scored and thrown away.
-        self.in_rounds = self.members >= (len(styles) if for_scoring else 2 * len(styles))
-        adapts = self.early_stopping and config.epochs == "auto" and rows <= SCOUTED_ROWS
-        self.scouts = adapts and self.members >= 2 * len(styles)
+        rounds = self.members // len(styles)
+        self.in_rounds = rounds >= (1 if for_scoring else 2)
+        self.scouts = rounds >= 2 and self.early_stopping and config.epochs == "auto" and rows <= SCOUTED_ROWS
         # Rounds pool their validation rows, so each can spare fewer, and learn from more.
         self.folds = 10 if self.in_rounds and rows >= 400 else 5
         usual_epochs = round(np.clip(55 * sqrt(6000 / rows), 2, 120 if self.early_stopping else 40))
         usual_batch = 16 * 2 ** int(np.searchsorted([400, 1000, 2500, 20_000, 40_000, 300_000], rows))
-        self.epochs, self.batch_size = (
-            chosen(config.epochs, usual_epochs),
-            chosen(config.batch_size, usual_batch),
-        )
+        self.epochs = chosen(config.epochs, usual_epochs)
+        self.batch_size = chosen(config.batch_size, usual_batch)
 
     def wants_processes(self, fits: int = 1) -> bool:
         """The NumPy engine's short operations would take turns in threads, under Python's global lock."""
@@ -75,10 +74,8 @@ class Recipe:
 
     def scoring_members(self, folds: int) -> int:
         """The folds that score a model share its number of members, so that scoring costs about one fit."""
-        share = (
-            0 if self.rows > SCOUTED_ROWS else self.members // max(folds, 1)
-        )  # on many rows they differ little
-        return chosen(self.config.members, int(np.clip(share, 3, 8)))
+        share = int(np.clip(self.members // max(folds, 1), FEWEST_TO_SCORE, MOST_TO_SCORE))
+        return chosen(self.config.members, share if self.rows <= SCOUTED_ROWS else FEWEST_TO_SCORE)
 
     def fold_of(self, member: int) -> int:
         return member // len(self.styles) if self.in_rounds else member

@@ -71,8 +71,9 @@ def load_foreign(path: Path, *, compile: bool = False, any_layers: bool = False)
         config, training, held = read_legacy(path) if is_legacy(path) else read_archive(path)
         loss = weights = None
         with blaming_the_file():
-            if not any_layers or has_a_twin(read_layer(config)):
-                Twin(read_layer(config), room=held)
+            described = read_layer(config)
+            if not any_layers or has_a_twin(described):
+                Twin(described, room=held)
                 check_options(config)
                 loss, weights = (decoded((training or {}).get(key)) for key in ("loss", "loss_weights"))
         from keras_dnn.network.foreign import load_safely
