@@ -83,17 +83,23 @@ def replacing(path: AnyPath) -> Iterator[Path]:
             with draft.open("rb") as source, writing(path) as stream:
                 shutil.copyfileobj(source, stream)
         return
-    with drafting(path) as draft:
-        try:
-            yield draft
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-        except OSError as error:
-            if error.errno not in NO_ROOM:
-                raise
-            cause = os.strerror(error.errno)
-            raise OSError(f"cannot write to {path}: {cause}. Make room, or write elsewhere.") from error
+    with drafting(path) as draft, explaining_full_disk(path):
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
         draft.replace(located(path))
+
+
+@contextmanager
+def explaining_full_disk(path: AnyPath) -> Iterator[None]:
+    """Reword a lack of room, so that the error names `path` and not its draft."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        cause = os.strerror(error.errno)
+        raise OSError(f"cannot write to {path}: {cause}. Make room, or write elsewhere.") from error
 
 
 @contextmanager
@@ -121,22 +127,45 @@ def drafting(path: AnyPath) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing_folder(path: AnyPath, marker: str) -> Iterator[Path]:
-    """Like `replacing`. Only a folder that is empty, or holds the file `marker`, is ever replaced."""
+def writing_folder(path: AnyPath, marker: str) -> Iterator[Path]:
+    """Yield a temporary folder, whose files move into `path` only if the block succeeds.
+
+    Files of other names stay in `path`. It must be new or empty, or hold the file `marker`.
+    """
     target = located(path)
     if target.exists() and not (
         target.is_dir() and ((target / marker).exists() or not any(target.iterdir()))
     ):
         raise InputError(f"cannot write to {path}: it holds something else; choose another name")
-    draft, earlier = (target.parent / f".writing-{secrets.token_hex(8)}" for _ in range(2))
+    # A folder that exists may be a disk of its own, and files cannot be renamed across disks.
+    scratch = (target if target.exists() else target.parent) / f".writing-{secrets.token_hex(8)}"
+    draft = scratch / "draft"
+    moves = []
     try:
-        draft.mkdir(parents=True)
-        yield draft
-        if target.exists():
-            target.rename(earlier)
-        draft.rename(target)
+        with explaining_full_disk(path):
+            draft.mkdir(parents=True)
+            yield draft
+        moves = list(merging_moves(draft, target))
+        for source, destination in moves:
+            source.rename(destination)
+    except BaseException:
+        for source, destination in reversed(moves):
+            if not os.path.lexists(source):
+                destination.rename(source)
+        raise
     finally:
-        if earlier.exists() and not target.exists():
-            earlier.rename(target)
-        for leftover in (draft, earlier):
-            shutil.rmtree(leftover, ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def merging_moves(new: Path, old: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield the renames that put `new` in the place of `old`. A replaced file is set aside, beside `new`."""
+    if not os.path.lexists(old):
+        yield new, old
+    elif new.is_dir() != old.is_dir():
+        raise InputError(f"cannot write to {old}: it holds something else; choose another name")
+    elif new.is_dir():
+        for entry in sorted(new.iterdir()):
+            yield from merging_moves(entry, old / entry.name)
+    else:
+        yield old, new.with_name(f"{new.name}.earlier")
+        yield new, old

@@ -3,11 +3,12 @@ import os
 import sys
 import threading
 from itertools import count
+from pathlib import Path
 
 import pytest
 
 from keras_dnn import files
-from keras_dnn.files import check_output, is_stream, replacing, writing
+from keras_dnn.files import check_output, is_stream, replacing, writing, writing_folder
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, pipes or /dev")
 
@@ -165,3 +166,38 @@ def test_an_interrupt_at_any_line_leaves_a_whole_file_and_no_litter(earlier, wor
         finally:
             sys.settrace(usual)
     assert line > 10
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_text() for path in folder.rglob("*")}
+
+
+def fill(folder, text, names=("marker", "part/weights")):
+    for name in names:
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def test_a_folder_whose_move_fails_at_any_file_is_put_back(tmp_path, monkeypatch):
+    fill(tmp_path, "earlier")
+    before, rename = contents(tmp_path), Path.rename
+    for failing in range(5):
+        calls = count()
+
+        def flaky(source, destination, calls=calls, failing=failing):
+            if next(calls) == failing:
+                raise KeyboardInterrupt
+            rename(source, destination)
+
+        monkeypatch.setattr(Path, "rename", flaky)
+        with pytest.raises(KeyboardInterrupt), writing_folder(tmp_path, "marker") as draft:
+            fill(draft, "later", ["added", "marker", "part/weights"])
+        assert contents(tmp_path) == before
+
+
+def test_a_folder_in_the_place_of_one_of_our_files_is_refused(tmp_path):
+    fill(tmp_path, "mine", ["marker", "weights/notes"])
+    before = contents(tmp_path)
+    with pytest.raises(ValueError, match="holds something else"), writing_folder(tmp_path, "marker") as draft:
+        fill(draft, "later", ["marker", "weights"])
+    assert contents(tmp_path) == before

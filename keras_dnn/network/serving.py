@@ -1,5 +1,6 @@
 """Bring a recorded graph to life in Keras, and hand it on as a SavedModel."""
 
+import errno
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -47,7 +48,10 @@ def write_saved_model(model: keras.Model, folder: Path, columns: Mapping[str, Ar
     archive = keras.export.ExportArchive()
     archive.track(model)
     archive.add_endpoint("serving_default", serve, [specs])
-    archive.write_out(str(folder), verbose=False)
+    try:
+        archive.write_out(str(folder), verbose=False)
+    except (tf.errors.ResourceExhaustedError, tf.errors.OutOfRangeError) as error:  # a disk or a file is full
+        raise OSError(errno.ENOSPC, error.message) from error
     saved = tf.saved_model.load(str(folder))
     answers = saved.signatures["serving_default"](**{names[name]: x for name, x in tensors(columns).items()})
     return answers["prediction"].numpy()  # type: ignore[no-any-return]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.errors import InputError
-from keras_dnn.files import AnyPath, check_output, located, replacing_folder, writing
+from keras_dnn.files import AnyPath, check_output, located, writing, writing_folder
 from keras_dnn.tables import Levels
 from keras_dnn.tabular.encoding.encoder import number_features
 from keras_dnn.tabular.encoding.lookups import present
@@ -54,7 +54,7 @@ def export(model: Any, path: AnyPath) -> dict[str, str]:
 
     from keras_dnn.network.serving import signature_names, write_saved_model
 
-    with replacing_folder(path, "saved_model.pb") as draft:
+    with writing_folder(path, "saved_model.pb") as draft:
         _check(trained, inputs, write_saved_model(_assembled(graph), draft, columns))
     plain = signature_names(list(columns))
     return {column: plain[name] for column, name in names.items()}
