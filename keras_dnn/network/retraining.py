@@ -32,6 +32,7 @@ class Copy:
     def __init__(
         self, specimen: Specimen, plans: Sequence[LayerPlan], losses: Sequence[tuple[Loss, float]], X: Arrays
     ) -> None:
+        self.specimen = specimen
         self.whole, self.layers = specimen.copy(X, plans)
         self.model = keras.Model(self.whole.inputs, self.whole.outputs)  # lists, whatever the user's takes
         self.rate, self.programs = tf.Variable(0.0), dict[str, Any]()
@@ -81,6 +82,9 @@ class Copy:
             key = f"{function.__name__}{specs}"
             if key not in self.programs:
                 self.programs[key] = tf.function(function).get_concrete_function(*specs)
+        if function == self.forward:  # only a trace shows the weights that a Lambda's function reaches
+            self.specimen.refuse_shared(self.programs[key].variables)
+        with blamed_on_model():
             return self.programs[key](*tensors)
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]

@@ -2,7 +2,7 @@
 
 import random
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
@@ -174,8 +174,9 @@ class Specimen:
     def copy(
         self, X: Sequence[Any], plans: Sequence[LayerPlan] = ()
     ) -> tuple[keras.Model, list[keras.Layer]]:
-        """A model with new weights, and its counterpart of each of our layers."""
-        copies: dict[int, keras.Layer] = {}
+        """Return a model with new weights, and its counterpart of each of our layers."""
+        copies: dict[keras.Layer, keras.Layer] = {}
+        plan_for = dict(zip(self.layers, plans, strict=False))
 
         def clone(layer: keras.Layer) -> keras.Layer:
             if isinstance(layer, keras.Sequential):
@@ -187,23 +188,38 @@ class Specimen:
                 return keras.layers.TimeDistributed(clone(layer.layer), name=layer.name)
             if not isinstance(layer, keras.Layer):  # an operation, such as the + in `x + y`
                 return type(layer).from_config(layer.get_config())
-            index = self.layers.index(layer)
-            plan = plans[index] if plans else None
-            if index not in copies:
-                random.seed(index)  # Keras draws its seeds here, so every copy starts alike
-                copies[index] = copy_layer(layer, plan)
+            plan = plan_for.get(layer)
+            if layer not in copies:
+                if layer in self.layers:  # Keras draws its seeds here, so every copy starts alike
+                    random.seed(self.layers.index(layer))
+                copies[layer] = copy_layer(layer, plan, clone)
             if plan and plan.preceded_by:
                 options = {"units": 32, "activation": "relu"} if plan.preceded_by == "Dense" else {}
                 added = getattr(keras.layers, plan.preceded_by)(name=f"before_{layer.name}", **options)
-                return keras.Sequential([added, copies[index]], name=layer.name)
-            return copies[index]
+                return keras.Sequential([added, copies[layer]], name=layer.name)
+            return copies[layer]
 
         with blamed_on_model():
             model = clone(self.model)
             if isinstance(model, keras.Sequential):
                 start = keras.Input(X[0].shape[1:], dtype=self.inputs[0].dtype if self.inputs else None)
                 model = keras.Model(start, model(start))
-        return model, [copies[index] for index in range(len(self.layers))]
+            if not all(layer.built for layer in model._flatten_layers()):  # one that serves as an activation
+                keras.Model(model.inputs, model.outputs)([values[:1] for values in X])
+        self.refuse_shared([*model._flatten_layers(), *model.variables])
+        return model, [copies[layer] for layer in self.layers]
+
+    def refuse_shared(self, parts: Iterable[Any]) -> None:
+        """Raise if any of these layers or variables of a copy is the user's own."""
+        variables = self.model.variables
+        own = {
+            id(part) for part in (*self.model._flatten_layers(), *variables, *(v.value for v in variables))
+        }
+        if shared := [part.name for part in parts if id(part) in own]:
+            raise InputError(
+                f"diagnose trains a copy of the model, but the copy would share {shared[0]!r} with yours. "
+                "Let each custom layer make its weights itself, or take whole layers through get_config."
+            )
 
 
 def in_order(given: Any, names: list[str], what: str) -> list[Any]:
@@ -246,11 +262,17 @@ def plan_of(index: int, layer: keras.Layer) -> LayerPlan:
     )
 
 
-def copy_layer(layer: keras.Layer, plan: LayerPlan | None) -> keras.Layer:
+def copy_layer(
+    layer: keras.Layer, plan: LayerPlan | None, clone: Callable[[keras.Layer], Any]
+) -> keras.Layer:
+    """Build a layer like this one, changed as `plan` says. `clone` copies any layer that its config holds."""
+
+    def unshared(config: Any) -> Any:
+        return keras.tree.map_structure(lambda v: clone(v) if isinstance(v, keras.Layer) else v, config)
+
     if isinstance(layer, keras.layers.Lambda):  # its config holds bytecode without the globals
-        return keras.layers.Lambda(
-            layer.function, layer._output_shape, layer.mask, layer.arguments, name=layer.name
-        )
+        function, arguments = unshared([layer.function, layer.arguments])
+        return keras.layers.Lambda(function, layer._output_shape, layer.mask, arguments, name=layer.name)
     config = layer.get_config()
     parts = {key: getattr(layer, key, None) for key in config if key.endswith(PARTS)}
     config |= {key: part for key, part in parts.items() if callable(part) and not is_stock(part)}
@@ -267,7 +289,7 @@ def copy_layer(layer: keras.Layer, plan: LayerPlan | None) -> keras.Layer:
         if plan.initializer:
             edits |= {"kernel_initializer": plan.initializer, "bias_initializer": "zeros"}
         config |= {key: value for key, value in edits.items() if key in config}
-    twin = type(layer).from_config(config)
+    twin = type(layer).from_config(unshared(config))
     if hasattr(layer, "get_vocabulary") and not config.get("vocabulary"):  # learnt by adapt
         twin.set_vocabulary(layer.get_vocabulary())
     return twin

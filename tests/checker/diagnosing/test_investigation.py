@@ -43,6 +43,82 @@ def test_the_model_and_the_random_state_are_untouched(cancer):
     assert json.dumps(diagnose(model, X, cancer[1]).to_dict(), allow_nan=False) == json.dumps(first.to_dict())
 
 
+class Holder(keras.Layer):
+    """Hands its own sublayers over in its config."""
+
+    def __init__(self, inner, **options):
+        super().__init__(**options)
+        self.inner = inner
+
+    def call(self, x):
+        for layer in keras.tree.flatten(self.inner):
+            x = layer(x)
+        return x
+
+    def get_config(self):
+        return super().get_config() | {"inner": self.inner}
+
+
+class Gate(keras.Layer):
+    def build(self, shape):
+        self.slope = self.add_weight(shape=shape[-1:], initializer="ones")
+
+    def call(self, z):
+        return z * keras.ops.sigmoid(self.slope * z)
+
+
+def around(*hidden):
+    model = keras.Sequential([keras.Input((30,)), *hidden, layers.Dense(1, "sigmoid")])
+    model.compile("adam", "binary_crossentropy")
+    return model
+
+
+def used_twice():
+    inner = layers.Dense(30, "relu")
+    return around(inner, Holder(inner))
+
+
+HOLDING = {
+    "a layer": lambda: around(Holder(layers.Dense(8, "relu"))),
+    "nested layers": lambda: around(Holder({"block": [layers.Dense(8), Holder(layers.Dense(8))]})),
+    "a model": lambda: around(Holder(keras.Sequential([layers.Dense(8, "relu")]))),
+    "a layer of the model": used_twice,
+    "an activation": lambda: around(layers.Dense(8, Gate())),
+    "a Lambda's function": lambda: around(layers.Lambda(layers.Dense(8, "relu"))),
+}
+
+
+@pytest.mark.parametrize("held", HOLDING)
+def test_a_layer_that_another_holds_is_never_trained(held, cancer):
+    model = HOLDING[held]()
+    before = model.get_weights()
+
+    def still_untouched(share):
+        np.testing.assert_equal(model.get_weights(), before)
+
+    diagnosis = diagnose(model, *cancer, on_progress=still_untouched)
+    assert diagnosis.loss < diagnosis.guessing_loss / 2
+
+
+@pytest.mark.parametrize("way", ["attribute", "variable", "closure"])
+def test_a_model_whose_copy_would_share_weights_is_refused(way, cancer):
+    first = layers.BatchNormalization()
+    first.build((None, 30))
+
+    class Borrower(keras.Layer):
+        def build(self, shape):
+            self.borrowed = first if way == "attribute" else first.gamma
+
+        def call(self, x):
+            return x
+
+    model = around(first, layers.Lambda(lambda x: first(x)) if way == "closure" else Borrower())
+    before = model.get_weights()
+    with pytest.raises(InputError, match="would share"):
+        diagnose(model, *cancer)
+    np.testing.assert_equal(model.get_weights(), before)
+
+
 def test_lists_and_pandas_are_read_like_arrays(cancer):
     X, y = cancer
     model, shares = classifier(), []
