@@ -1,6 +1,7 @@
 """Find out why someone's NumPy code is wrong, or why their Keras model does not learn (`diagnosing`).
 
-`api` runs a check in a `child` process, and `verdict` is what comes back. There are two ways to check:
+`api` runs a check in a `child` process, on the copies in a `workspace`, and `verdict` is what comes back.
+There are two ways to check:
 
 - The course's functions and `trace` are compared tensor by tensor. `statements` and `importer` load them,
   `learner` calls them, `recognition` works out their `design`, and `examination` joins the steps.

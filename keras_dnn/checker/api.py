@@ -72,13 +72,15 @@ def check_in_child(path: Path, options: Options, timeout: float) -> CheckResult:
     if not 0 < timeout <= 3600:
         raise InputError(Option("timeout"), f" must be above 0 and at most 3600 seconds; got {timeout!r}")
     read_cells(path)  # an unreadable file is the caller's error, and is raised here
-    request = json.dumps({"path": str(path), "options": astuple(options), "timeout": timeout})
+    request = json.dumps(
+        {"path": str(path), "options": astuple(options), "timeout": timeout, "parent": os.getpid()}
+    )
     with tempfile.TemporaryDirectory(prefix="keras-dnn-check-", ignore_cleanup_errors=True) as folder:
         answer, log = Path(folder, "result.json"), Path(folder, "stderr.txt")
         try:
             with log.open("wb") as stderr:
                 subprocess.run(
-                    [sys.executable, "-m", "keras_dnn.checker.child", request],
+                    [sys.executable, "-P", "-m", "keras_dnn.checker.child", request],
                     cwd=folder,
                     env=os.environ
                     | {"MPLBACKEND": "Agg", "OPENBLAS_NUM_THREADS": "1"}

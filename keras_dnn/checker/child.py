@@ -4,6 +4,7 @@ import _thread
 import json
 import os
 import re
+import shutil
 import sys
 import threading
 import time
@@ -14,6 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from keras_dnn.checker.design import Options
 from keras_dnn.checker.examination import Examination
 from keras_dnn.checker.importer import File, Program
@@ -21,40 +24,39 @@ from keras_dnn.checker.learner import NO_INTERFACE, Learner
 from keras_dnn.checker.own_tape import with_tape
 from keras_dnn.checker.verdict import CannotCheck, CheckResult, Crash, crash_of, out_of_time, quietly
 from keras_dnn.checker.watching.attempts import Attempts
+from keras_dnn.checker.workspace import Workspace
 from keras_dnn.errors import InputError
 
 # An assert that names a size, such as 784 or N_CLASSES, is about the learner's own data.
 OWN_SIZES = re.compile(r"(?<![\w.\[])([2-9]|\d\d+)\b|\b[A-Z][A-Z_]{3,}\b|\blayers?_(dims|sizes)\b|\bn_[xy]\b")
-REFUSED = {"socket.getaddrinfo", "socket.connect", "subprocess.Popen", "os.system", "os.exec"}
-CHANGES = {"os.remove", "os.rename", "os.rmdir", "os.mkdir", "shutil.rmtree"}
 
 
-def check_file(path: Path, options: Options) -> CheckResult:
+def check_file(workspace: Workspace, options: Options) -> CheckResult:
     """The course's functions and `trace` are compared tensor by tensor. Other code is watched training."""
     try:
-        program = Program(path)
+        program = Program(workspace)
     except SyntaxError as error:
         return CheckResult(crash=crash_of(error))
     result = examine(program, options)
     if result.crash and result.crash.error.startswith("AssertionError"):
-        result = behind_asserts(result.crash, examine(Program(path, asserts=False), options))
+        result = behind_asserts(result.crash, examine(Program(workspace, asserts=False), options))
     if result.obstacle and not result.failed:
-        watched = watch(path, options)
+        watched = watch(workspace, options)
         if not watched.obstacle or result.obstacle == NO_INTERFACE:
             result = replace(watched, skipped=result.skipped if watched.obstacle else [])
     else:
         with suppress(KeyboardInterrupt):  # the time limit is no reason to lose a verdict
             if result.passed:
-                result.complete_from(watch(path, Options(), own_only=True))
+                result.complete_from(watch(workspace, Options(), own_only=True))
             elif result.findings:
-                result.place_from(watch(path, Options()))
+                result.place_from(watch(workspace, Options()))
     return with_tape(result, vars(program.main.module))
 
 
-def watch(path: Path, options: Options, own_only: bool = False) -> CheckResult:
+def watch(workspace: Workspace, options: Options, own_only: bool = False) -> CheckResult:
     """A fault of ours keeps its traceback, and must not count against the learner."""
     try:
-        return Attempts(path, options).result(own_only)
+        return Attempts(workspace, options).result(own_only)
     except InputError as error:  # a module beside the file cannot be read
         return CheckResult(obstacle=str(error))
     except Exception:
@@ -95,35 +97,34 @@ def supply_data_globals(learner: Learner, file: File) -> Iterator[str]:
             yield f"The code reads the global `{name}`, which was set for each network tried."
 
 
-def keep_indoors(folder: Path) -> None:
-    """Training scripts download data, install packages and save over models. Here all that fails instead.
+def confine(workspace: Workspace, parent: psutil.Process) -> None:
+    """Keep this process inside the workspace, and end it with its parent."""
 
-    This guards against accidents, and is no sandbox.
-    """
-
-    def is_outside(path: Any) -> bool:
-        is_name = isinstance(path, str | bytes | os.PathLike) and os.fsdecode(path) != os.devnull
-        return is_name and not Path(os.fsdecode(path)).resolve().is_relative_to(folder)
+    def leave_with_parent() -> None:
+        parent.wait()  # killed outright, it can neither stop us nor remove the copies
+        shutil.rmtree(workspace.root, ignore_errors=True)
+        os._exit(1)
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if event in REFUSED or (
-            (writes or event in CHANGES) and any(map(is_outside, arguments[: 1 + (event == "os.rename")]))
-        ):
-            raise PermissionError(f"{event} is not allowed during a check")
+        if threading.get_ident() != watchdog.ident:
+            workspace.audit(event, arguments)
 
+    os.chdir(workspace.folder)
+    watchdog = threading.Thread(target=leave_with_parent, daemon=True)
+    watchdog.start()
     sys.addaudithook(audit)
 
 
 def main() -> None:
-    request, folder = json.loads(sys.argv.pop()), Path.cwd().resolve()
+    request = json.loads(sys.argv.pop())
     hidden, task, sizes = request["options"]
     options = Options(hidden and tuple(hidden), task, sizes and tuple(sizes))
-    keep_indoors(folder)
+    workspace = Workspace(Path(request["path"]), Path.cwd())
+    confine(workspace, psutil.Process(request["parent"]))
     threading.Timer(request["timeout"], _thread.interrupt_main).start()
     try:
         with quietly():
-            result = check_file(Path(request["path"]), options)
+            result = check_file(workspace, options)
     except KeyboardInterrupt as error:
         result, seconds = out_of_time(request["timeout"]), request["timeout"]
         crash = crash_of(
@@ -134,7 +135,8 @@ def main() -> None:
             crash.where and not is_watched and time.process_time() > seconds / 4
         ):  # else the machine is just busy
             result = CheckResult(crash=crash)
-    (folder / "result.json").write_text(json.dumps(result.packed()))
+    root = json.dumps(str(workspace.root)).strip('"')  # without it, a copy's path is the original's
+    (workspace.root / "result.json").write_text(json.dumps(result.packed()).replace(root, ""))
 
 
 if __name__ == "__main__":

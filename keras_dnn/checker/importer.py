@@ -15,6 +15,7 @@ from typing import Any
 from keras_dnn.checker.statements import Source, Statement, compiled, needed, open_main_guards
 from keras_dnn.checker.verdict import ACCIDENTS, place
 from keras_dnn.checker.vocabulary import role_of
+from keras_dnn.checker.workspace import Workspace
 from scratch_ref.activations import ACTIVATIONS
 
 QUICK_IMPORTS = sys.stdlib_module_names | {"numpy", "scratch_ref"}
@@ -23,8 +24,9 @@ QUICK_IMPORTS = sys.stdlib_module_names | {"numpy", "scratch_ref"}
 class Importer(ABC):
     """Takes the place of `__import__` in a learner's files, so that the modules beside them are found."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.folder = workspace.script.parent
         self.notes: list[str] = []
 
     @abstractmethod
@@ -41,7 +43,7 @@ class Importer(ABC):
         top = name.partition(".")[0]
         if top in QUICK_IMPORTS and not level:
             return __import__(name, fromlist=fromlist)
-        home = Path(scope["__file__"]).parents[max(level - 1, 0)] if scope else self.folder
+        home = scope["__source__"].parents[max(level - 1, 0)] if scope else self.folder
         roots = [folder.parent for folder in (self.folder, *self.folder.parents) if folder.name == top]
         for folder in (home, self.folder, *roots):
             if module := self.shipped(folder, name, fromlist or ()):
@@ -60,7 +62,7 @@ class Importer(ABC):
         module = ModuleType(f"checked_{path.stem}")
         sys.modules[module.__name__] = module  # dataclasses look for their module there
         names = vars(builtins) | {"__import__": self, "xrange": range} | extras
-        vars(module).update(__file__=str(path), __builtins__=names)
+        vars(module).update(__file__=str(self.workspace.copy_of(path)), __source__=path, __builtins__=names)
         return module
 
     def shipped(self, folder: Path, name: str, fromlist: tuple[str, ...]) -> ModuleType | None:
@@ -86,12 +88,12 @@ class Importer(ABC):
 class Program(Importer):
     """A learner's file and the modules beside it, of which only what the checked functions need is run."""
 
-    def __init__(self, path: Path, *, asserts: bool = True) -> None:
-        super().__init__(path.parent)
+    def __init__(self, workspace: Workspace, *, asserts: bool = True) -> None:
+        super().__init__(workspace)
         self.asserts = asserts
         self.wanted: set[str] = set()  # every name that the code run so far mentions
-        self.main = File(path, self)
-        self.files = {path: self.main}
+        self.main = File(workspace.script, self)
+        self.files = {workspace.script: self.main}
         self.main.run(set())
 
     def load(self, path: Path) -> ModuleType:

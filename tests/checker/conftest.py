@@ -1,3 +1,4 @@
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from keras_dnn.checker.child import check_file
 from keras_dnn.checker.design import Options
 from keras_dnn.checker.verdict import quietly
+from keras_dnn.checker.workspace import Workspace
 
 COURSE = Path(__file__).with_name("course.py").read_text()
 
@@ -23,12 +25,13 @@ def edited():
 
 
 @pytest.fixture
-def check_text(tmp_path):
+def check_text(tmp_path, tmp_path_factory):
     """What the child process does, without the cost of starting one."""
 
     def check(text, name="net.py", **options):
         (tmp_path / name).write_text(text)
-        with quietly():
-            return check_file(tmp_path / name, Options(**options))
+        workspace = Workspace(tmp_path / name, tmp_path_factory.mktemp("workspace"))
+        with chdir(workspace.folder), quietly():
+            return check_file(workspace, Options(**options))
 
     return check

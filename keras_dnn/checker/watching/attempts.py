@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 from keras_dnn.checker.design import Options
 from keras_dnn.checker.update_rules import FORGETS, STRANDED, Rule
@@ -21,6 +20,7 @@ from keras_dnn.checker.watching.recorder import Listener, Loop, Recorder, Step, 
 from keras_dnn.checker.watching.rehearsal import Rehearsal
 from keras_dnn.checker.watching.scout import Scout
 from keras_dnn.checker.watching.slopes import ERRATIC
+from keras_dnn.checker.workspace import Workspace
 
 MOST_ENTRIES, MOST_GUESSES, MOST_DOUBTS = 8, 120, 3
 # Any other error is often owed to a newer Python or NumPy.
@@ -37,8 +37,10 @@ class TooNarrow(Exception):
 
 
 class Attempts:
-    def __init__(self, path: Path, options: Options) -> None:
-        self.project, self.options = Project(path), options
+    def __init__(self, workspace: Workspace, options: Options) -> None:
+        self.workspace = workspace
+        self.project = Project(workspace.script)
+        self.options = options
         self.rewriter = Rewriter(self.project.trains)
         self.slip: Crash | None = None  # it stands unless the learner's update is seen to run after all
         self.doubts: list[str] = []  # why loops that did train gave no verdict
@@ -130,7 +132,7 @@ class Attempts:
                 return run, None
 
     def rehearse(self, entry: Entry, guess: Guess, listener: Listener) -> Rehearsal:
-        return Rehearsal(self.project, self.rewriter, entry, guess, listener)
+        return Rehearsal(self.workspace, self.project, self.rewriter, entry, guess, listener)
 
     def judge(self, entry: Entry, run: Rehearsal, loop: Loop) -> CheckResult | None:
         def record(starts: list[Values], only: Collection[Site] | None = None) -> list[Step]:

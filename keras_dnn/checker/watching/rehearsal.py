@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from keras_dnn.checker.importer import Importer, LazyImport
-from keras_dnn.checker.statements import DATA_CALLS, Statement
+from keras_dnn.checker.statements import Statement
 from keras_dnn.checker.verdict import ACCIDENTS, DRIVER
 from keras_dnn.checker.watching.crashes import WayBack
 from keras_dnn.checker.watching.drivers import handed_on, paired
@@ -22,14 +22,15 @@ from keras_dnn.checker.watching.hooks import Rewriter
 from keras_dnn.checker.watching.made_up import MANY_EXAMPLES, Absent, Activation, Guess, helper, role
 from keras_dnn.checker.watching.project import Entry, Project
 from keras_dnn.checker.watching.recorder import WORK_PER_OPERATION, Enough, Listener, is_number, is_ragged
+from keras_dnn.checker.workspace import Workspace
 from scratch_ref.activations import ACTIVATIONS
 
 HANDOUTS = Path(__file__).with_name("handouts.py")
 LIBRARIES = {"scipy", "sklearn", "pandas"}  # any other draws, downloads or trains by itself, and is left out
-LARGEST_FILE = 1_000_000  # bytes. Larger data is made up instead, since the file is run dozens of times.
 SEEDED = {"default_rng", "RandomState", "seed", "Random"}
 LONGEST_RANGE = 100_000
 RAGGED_TAKERS = (np.array, np.asarray, np.empty_like, np.zeros_like, np.copy)
+NUMBER_TYPES = (float, np.float32, np.float64)
 HEARD_BUILTINS = (sum, abs, open, float)
 
 
@@ -70,9 +71,16 @@ class Rehearsal(Importer):
     handed_on, paired = staticmethod(handed_on), staticmethod(paired)
 
     def __init__(
-        self, project: Project, rewriter: Rewriter, entry: Entry, guess: Guess, listener: Listener
+        self,
+        workspace: Workspace,
+        project: Project,
+        rewriter: Rewriter,
+        entry: Entry,
+        guess: Guess,
+        listener: Listener,
     ) -> None:
-        super().__init__(project.main.path.parent)
+        super().__init__(workspace)
+        workspace.fetched.clear()  # an earlier run may have changed the copies
         self.project, self.rewriter, self.guess, self.listener = project, rewriter, guess, listener
         self.entry = entry
         self.modules: dict[Path, ModuleType] = {}
@@ -157,12 +165,19 @@ class Rehearsal(Importer):
         if home.startswith("sklearn") and not self.loops and (self.guessed or op.startswith("fetch")):
             return Absent()  # it is slow to import, and what it would prepare can be made up as well
         this = (function.__self__,) if isinstance(function, BuiltinFunctionType) else ()
+        if ismethod(function) and isinstance(function.__self__, Path):  # such as path.exists
+            function = getattr(self.workspace.redirect(function.__self__), function.__name__)
+        # A table that is parsed by hand sends every cell through these, too many to look up on disk.
+        is_parsing = any(function is kind for kind in NUMBER_TYPES) or (
+            this and isinstance(this[0], str | list | dict)
+        )
 
         def call(*arguments: Any, **keywords: Any) -> Any:
             if op in SEEDED and all(value is None for value in (*arguments, *keywords.values())):
                 arguments, keywords = (0,), {}
-            if arguments and isinstance(arguments[0], str | Path) and DATA_CALLS.fullmatch(op):
-                arguments = (self.data_file(*arguments, **keywords), *arguments[1:])
+            if not is_parsing:
+                arguments = tuple(map(self.workspace.redirect, arguments))
+                keywords = {name: self.workspace.redirect(value) for name, value in keywords.items()}
             return None if op == "sleep" else self.operate(index, function, this, arguments, keywords)
 
         return call
@@ -243,15 +258,6 @@ class Rehearsal(Importer):
             self.way_back.follow(site.op, this + arguments, result)
         self.listener.hear(site, operands, result)
         return result
-
-    def data_file(self, name: str | Path, mode: Any = "r", *others: Any, **keywords: Any) -> str | Path:
-        """The code runs in an empty folder, but may read small files beside the learner's."""
-        path = self.folder / name
-        if (isinstance(mode, str) and set(mode) & set("wax+")) or not path.is_file():
-            return name
-        if path.stat().st_size > LARGEST_FILE:
-            raise OSError(f"{name} is too large to read for every run")
-        return str(path)
 
 
 def sizes_in(value: Any) -> set[int]:
