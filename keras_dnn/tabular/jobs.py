@@ -1,11 +1,15 @@
 """Run independent jobs side by side: in threads, in processes, or where joblib was told to send them."""
 
-from collections.abc import Callable, Sequence
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from multiprocessing import parent_process
+from multiprocessing import parent_process, resource_tracker
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
+from joblib.externals.loky.backend import resource_tracker as loky_tracker
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from keras_dnn.progress import OnProgress
 
@@ -43,9 +47,30 @@ def side_by_side(
     parallel = Parallel(n_jobs if len(jobs) > 1 else 1, prefer=prefer, return_as="generator")
     try:
         tasks = (delayed(job)(partial(progress.update, k)) for k, job in enumerate(jobs))
-        for k, result in enumerate(parallel(tasks)):
+        with shielding_workers(prefer == "processes" and parallel.n_jobs != 1):
+            started = parallel(tasks)
+        for k, result in enumerate(started):
             results.append(result)
             progress.update(k, 1.0)
+    except TerminatedWorkerError as error:
+        raise ChildProcessError("A worker process was killed. It may need more memory.") from error
     finally:
         progress.abandoned = True
     return results
+
+
+@contextmanager
+def shielding_workers(processes: bool) -> Iterator[None]:
+    """Keep Ctrl-C from the processes that start in this block. Each would print a traceback of its own."""
+    if not (processes and hasattr(signal, "pthread_sigmask")):
+        yield
+        return
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    try:
+        # These two processes clean up after the workers, so they must outlive a closing terminal.
+        resource_tracker.ensure_running()
+        loky_tracker.ensure_running()
+        signal.pthread_sigmask(signal.SIG_SETMASK, {*usual, signal.SIGINT})
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)

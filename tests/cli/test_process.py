@@ -5,8 +5,10 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from keras_dnn.cli import main
@@ -18,8 +20,9 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and /dev/st
 
 
 @posix
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_no_draft_and_no_traceback(number, tmp_path):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_no_draft_and_no_traceback(name, tmp_path):
+    number = getattr(signal, name)
     arguments = [*COMMAND, "predict", MODEL, "-", "--out", tmp_path / "p.csv"]
     with subprocess.Popen(arguments, cwd=ROOT, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         drafts = set()
@@ -29,6 +32,97 @@ def test_a_signal_leaves_no_draft_and_no_traceback(number, tmp_path):
         process.send_signal(number)
         assert (process.communicate()[1], process.returncode) == (b"", 128 + number)
     assert not list(tmp_path.iterdir())
+
+
+def wait_for(condition, process):
+    while not (found := condition()):
+        assert process.poll() is None
+        time.sleep(0.01)
+    return found
+
+
+@posix
+def test_nohup_keeps_the_command_running(tmp_path):
+    arguments = ["nohup", *COMMAND, "predict", MODEL, "-", "--out", tmp_path / "p.csv"]
+    with subprocess.Popen(arguments, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        wait_for(lambda: list(tmp_path.iterdir()), process)
+        process.send_signal(signal.SIGHUP)
+        process.communicate(TABLE.read_bytes())
+    assert process.returncode == 0 and (tmp_path / "p.csv").exists()
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_a_signal_ends_the_child_of_check_and_removes_its_copies(name, tmp_path):
+    script, temporary = tmp_path / "net.py", tmp_path / "temporary"
+    script.write_text("def trace(parameters, X, Y):\n    open('started', 'w')\n    while True: pass")
+    temporary.mkdir()
+    environment = os.environ | {"TMPDIR": str(temporary)}
+    with subprocess.Popen(
+        [*COMMAND, "check", script, "--timeout", "60"], cwd=ROOT, env=environment
+    ) as process:
+        wait_for(lambda: list(temporary.rglob("started")), process)
+        [child] = psutil.Process(process.pid).children()
+        process.send_signal(getattr(signal, name))
+    with suppress(psutil.NoSuchProcess):
+        while child.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.01)
+    assert not list(temporary.iterdir())
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT", "SIGHUP"])
+def test_a_killed_worker_gets_one_line_and_a_signal_to_all_workers_none(name, tmp_path):
+    flags = ["--target", "Outcome", "--engine", "numpy", "--epochs", "3000", "--jobs", "2"]
+    arguments = [*COMMAND, "train", ROOT / "data" / "diabetes.csv", *flags, "--out", tmp_path / "m.keras"]
+    with subprocess.Popen(arguments, cwd=ROOT, stderr=subprocess.PIPE, text=True, process_group=0) as process:
+        children = psutil.Process(process.pid).children
+
+        def importing():
+            workers = [child for child in children() if "--process-name" in child.cmdline()]
+            return [worker for worker in workers if worker.memory_info().rss > 30e6]
+
+        worker = wait_for(importing, process)[0]
+        if name == "SIGKILL":
+            worker.kill()
+            expected = (2, ["Error: A worker process was killed. It may need more memory."])
+        else:
+            os.killpg(process.pid, getattr(signal, name))
+            expected = (128 + getattr(signal, name), [])
+        lines = [line for line in process.communicate()[1].splitlines() if not line.endswith("...")]
+    assert (process.returncode, lines) == expected
+
+
+INTERRUPTED = """
+import signal, sys
+
+def interrupt(frame, event, argument):
+    if event == "call" and ({moment}):
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGINT)
+
+sys.setprofile(interrupt)
+from keras_dnn.cli import main
+main()
+"""
+MOMENTS = {
+    "the first import of a library": """frame.f_code.co_name == "_find_and_load"
+        and not frame.f_locals["name"].startswith("keras_dnn")""",
+    "a call from a compiled module of TensorFlow's that is loading": """frame.f_back.f_back
+        and frame.f_back.f_back.f_code.co_name in ("create_module", "exec_module")
+        and getattr(frame.f_back.f_back.f_locals["self"], "path", "").endswith("_pywrap_tf_session.so")
+        and frame.f_back.f_code.co_name == "_call_with_frames_removed"
+    """,
+}
+
+
+@posix
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_ctrl_c_during_an_import_is_quiet(moment, tmp_path):
+    program = INTERRUPTED.format(moment=MOMENTS[moment])
+    arguments = [sys.executable, "-c", program, "export", MODEL, "--out", tmp_path / "served"]
+    run = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (130, "")
 
 
 @posix
