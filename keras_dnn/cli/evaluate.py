@@ -20,6 +20,9 @@ def evaluate(
     file: TableFile,
     target: Answers = None,
     threshold: Threshold = None,
+    weighted: Annotated[
+        bool, typer.Option(help="Weight the rows by the column that train's --weight named.")
+    ] = True,
     report: Report = None,
     as_json: JsonFlag = False,
     *,
@@ -31,7 +34,9 @@ def evaluate(
 
     if report is not None:
         check_output(report, model, file)
-    result = evaluation.evaluate(model, file, target=target, threshold=threshold, **reading)
+    result = evaluation.evaluate(
+        model, file, target=target, threshold=threshold, weighted=weighted, **reading
+    )
     for message in result.notices:
         notice(message)
     if as_json:

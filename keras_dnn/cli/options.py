@@ -153,6 +153,7 @@ FILE = Group(
         "separator": Flag(str, "CHARACTER", "What separates the fields; or tab, or space."),
         "header": Flag(bool, None, "Whether the file has a row of names."),
         "sheet": Flag(str, "NAME", "The sheet of a workbook."),
+        "all_rows": Flag(bool, None, "Read every row below the header as data, even a note or a total."),
     },
 )
 # And what its columns are. Training decides this, and the model file remembers it.
@@ -170,6 +171,8 @@ TABLE = FILE.plus(
         "This value, such as 0 or -999, is missing there. Can be repeated.",
         _missing,
     ),
+    merge_spellings=Flag(bool, None, "Whether Paris and PARIS are one level. By default the data decides."),
+    last_year=Flag(int, "YEAR", "The latest year that two digits can stand for."),
 )
 NETWORK = Group(
     "The network",

@@ -12,9 +12,9 @@ from keras_dnn.cli.training_options import (
     MODEL,
     READING,
     ROWS,
-    ModelOut,
     Report,
     Scheduler,
+    save_model,
     write_report,
 )
 from keras_dnn.files import check_output
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from keras_dnn.tabular.training import Training
 
 Start = Annotated[str | None, typer.Option(metavar="MODEL", help="Go on training this model, on new rows.")]
+Out = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Where to save the model; model.keras by default.")
+]
 TRAINING_ROWS = ROWS.plus(
     time=Flag(str, "COLUMN", "The rows are a series in this column. Score on its later values."),
     validation=Flag(str, "FILE", "Score on this table, and hold no row of FILE out for that."),
@@ -33,7 +36,7 @@ TRAINING_ROWS = ROWS.plus(
 def train(
     file: TableFile,
     target: Target,
-    out: ModelOut = "model.keras",
+    out: Out = None,
     start: Start = None,
     report: Report = None,
     scheduler: Scheduler = None,
@@ -50,6 +53,8 @@ def train(
     from keras_dnn.tabular.cluster import cluster
     from keras_dnn.tabular.model_file import check_model_path
 
+    if out is None:  # the model to start from is overwritten only if that is asked for
+        check_output(out := "model.keras", start)
     check_model_path(out, file, rows.get("validation"))
     if report is not None:
         check_output(report, out, file, start, rows.get("validation"))
@@ -58,7 +63,7 @@ def train(
         result = training.train(
             file, target=target, start=start, on_progress=on_progress, on_notice=notice, **options
         )
-        result.estimator.save(out)
+        save_model(result.estimator, out)
     if as_json:
         print_json(as_dict(result, out))
     else:

@@ -1,15 +1,17 @@
 """The flags of the commands that train or score a model."""
 
 import re
+import warnings
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from keras_dnn.cli.console import notice
 from keras_dnn.cli.options import NETWORK, TABLE, Flag, Group, sizes, spell
-from keras_dnn.errors import InputError
+from keras_dnn.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
+    from keras_dnn.tabular.estimators import DNNEstimator
     from keras_dnn.tabular.scoring import Scored
     from keras_dnn.tabular.training import Training
 
@@ -20,6 +22,15 @@ Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Train on the workers of this Dask scheduler.")
 ]
 Report = Annotated[str | None, typer.Option(metavar="FILE", help="Also write the results as one HTML page.")]
+
+
+def save_model(estimator: "DNNEstimator", path: str) -> None:
+    """Save the estimator, and print as a notice what it would raise as a warning."""
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always", DataWarning)
+        estimator.save(path)
+    for warning in raised:
+        notice(warning.message.args[0] if isinstance(warning.message, Warning) else warning.message)
 
 
 def write_report(result: "Training | Scored", path: str) -> None:
@@ -65,7 +76,7 @@ ROWS = Group(
 DECISION = Group(
     "The decision between classes",
     {
-        "positive": Flag(str, "LABEL", "Which of two labels is the positive one."),
+        "positive": Flag(str, "LABEL", "The positive one of two labels. By default yes, 1 or the rarer."),
         "threshold": THRESHOLD,
         "costs": Flag(
             str, "FP,FN", "Choose the threshold from the costs of a false alarm and a miss.", _costs
@@ -95,6 +106,12 @@ MODEL = Group(
         "early_stopping": Flag(bool, None, "Keep each member's best epoch."),
         "members": Flag(int, "N", "Networks to average."),
         "bins": Flag(int, "N", "Piecewise-linear bins per numeric column; 0 for none."),
+        "min_frequency": Flag(int, "N", "Store a level or word only if so many rows have it; 3 by default."),
+        "subject_offsets": Flag(bool, None, "Store each subject's code with its offset; on by default."),
+        "drop_outliers": Flag(bool, None, "Leave out targets that look like typing errors; on by default."),
+        "clip": Flag(
+            bool, None, "Keep predictions within 0 or 1 if the targets pile up there; on by default."
+        ),
         "engine": Flag(str, "NAME", "Train with keras or numpy."),
         "n_jobs": Flag(int, "N", "Members to train at once; -1 for one on each core."),
         "random_state": Flag(int, "N", "The same seed gives the same model. The default is 0."),

@@ -128,7 +128,7 @@ def decoded(stored: Any) -> Any:
         return type(stored)(map(decoded, stored))
     if not isinstance(stored, dict):
         return stored
-    if "class_name" not in stored:
+    if not isinstance(stored.get("class_name"), str):  # an input may be called that too
         return {key: decoded(item) for key, item in stored.items()}
     kind, config = stored["class_name"], stored["config" if "config" in stored else "items"]
     match kind:

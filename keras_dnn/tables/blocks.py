@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from keras_dnn.errors import Notice
 from keras_dnn.tables.cells import packed, rejoined
-from keras_dnn.tables.layout import Layout, skipping
+from keras_dnn.tables.layout import Layout, Request, skipping
 from keras_dnn.tables.names import fold, positional
-from keras_dnn.tables.totals import count_totals, find_subtotals
+from keras_dnn.tables.totals import FIRST_LOOK, count_totals, find_subtotals
 
 Mask = NDArray[np.bool_]
 DECORATION = "a title, note, total or repeated header"
@@ -85,31 +85,38 @@ def _enlarged(blocks: Iterable[Block]) -> Iterator[tuple[Block, bool]]:
     yield join(waiting), True
 
 
-def tidied(blocks: Iterator[Block], layout: Layout, keeps_every_row: bool) -> Iterator[Block]:
-    """The data. With `keeps_every_row`, that includes empty rows above the last.
+def tidied(blocks: Iterator[Block], layout: Layout, request: Request) -> Iterator[Block]:
+    """Yield the rows of data, without notes, totals, repeated headers and empty rows.
 
     What a sparse row is depends on what follows it, so each block waits for the next.
     """
-    block, has_subtotals = next(blocks, None), True
+    block = next(blocks, None)
+    fewest_subtotals = 0 if request.all_rows else 2  # in the next block; 0 if there is no need to look
     while block is not None:
         following = next(blocks, None)
         filled = _filled(block)
         is_data = filled >= min(2, max(1, block.cells.num_columns - 1))
-        dropped = _headings(block, is_data, layout.header)
-        if following is None:
-            dropped |= _footer(block, filled, is_data)
-        sums = np.zeros_like(dropped)
-        if has_subtotals:
+        dropped = np.zeros_like(is_data)
+        sums = np.zeros_like(is_data)
+        if not request.all_rows:
+            dropped = _headings(block, is_data, layout.header)
+            if following is None:
+                dropped |= _footer(block, filled, is_data)
+        if fewest_subtotals:
             is_left = (filled > 0) & ~dropped
-            sums[np.flatnonzero(is_left)[find_subtotals(block.only(is_left).cells)]] = True
-            has_subtotals = bool(sums.any())
-        end = len(filled)
+            sums[np.flatnonzero(is_left)[find_subtotals(block.only(is_left).cells, fewest_subtotals)]] = True
+            fewest_subtotals = int(sums.any())
         if following is None:
             is_left = (filled > 0) & ~dropped & ~sums
-            if totals := count_totals(block.only(is_left).cells, trust_labels=not keeps_every_row):
+            if not request.all_rows and (totals := count_totals(block.only(is_left).cells)):
                 dropped[np.flatnonzero(is_left)[-totals - 1] + 1 :] = True
+            end = np.flatnonzero(filled).max(initial=-1) + 1
         else:
-            end = end - int((sums if has_subtotals else is_data)[::-1].argmax()) if filled.any() else 0
+            # An open group waits for its subtotal. A short last block gets rows to compare its total with.
+            is_short = 2 * len(following.lines) < len(filled)
+            waiting = FIRST_LOOK if is_short and not sums.any() else 0
+            settled = next(filter(np.any, (sums, is_data)), filled)
+            end = max(np.flatnonzero(settled).max(initial=-1) + 1 - waiting, 0)
             following = join([Block(block.cells[end:], block.lines[end:]), following])
         is_here = np.arange(len(filled)) < end
         notices = (
@@ -117,9 +124,8 @@ def tidied(blocks: Iterator[Block], layout: Layout, keeps_every_row: bool) -> It
             *skipping("a subtotal", layout.place, block.lines[sums]),
             *skipping(DECORATION, layout.place, block.lines[dropped & ~sums & (filled > 0) & is_here]),
         )
-        yield block._replace(notices=notices).only(
-            ~dropped & ~sums & ((filled > 0) | keeps_every_row) & is_here
-        )
+        is_row = (filled > 0) | request.keeps_empty_rows
+        yield block._replace(notices=notices).only(is_row & is_here & ~dropped & ~sums)
         block = following
 
 
@@ -153,10 +159,9 @@ def _headings(block: Block, is_data: Mask, header: Sequence[str]) -> Mask:
 
 
 def _footer(block: Block, filled: NDArray[np.int64], is_data: Mask) -> Mask:
-    """Empty rows at the end, and notes that an empty row sets apart from the data."""
+    """Notes at the end that an empty row sets apart from the data."""
     found = np.zeros(len(filled), dtype=bool)
     rows = np.flatnonzero(filled)
-    found[rows[-1] + 1 if len(rows) else 0 :] = True
     if is_data.any():
         notes = rows[rows >= np.flatnonzero(is_data)[-1]]
         is_apart = np.logical_or.accumulate(np.diff(block.lines[notes]) > 1)

@@ -57,6 +57,7 @@ class Cells:
         self.is_duration = pa.types.is_duration(array.type)
         self.is_date = pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
         self._parsed: dict[object, Any] = {}
+        self.levels: dict[object, Any] = {}  # by the way in which a Column reads them
 
     # The rows
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from keras_dnn.errors import InputError
 
 KINDS = ("numeric", "categorical", "date", "text", "ignored")
+AS_ASKED = "as asked"  # the reason for whatever the user has set
 
 
 @dataclass(frozen=True)
@@ -13,12 +14,16 @@ class Column:
     kind: str
     reason: str = ""
     missing: tuple[str, ...] = ()  # values that count as missing here, besides the usual spellings
+    strays: tuple[int, ...] = ()  # the checksum of each word that training met among numbers or dates
+    exact_spelling: bool = False  # `Aa` and `aa` are two levels
     boolean: bool = False  # yes, true and 1 are the same value
     unit: str = ""  # what stood beside the numbers: "$", "%", "kg"
     decimal: str = ""  # the decimal mark, where the numbers showed it
     grouped: bool = False  # the numbers had thousands marks
     separator: str = ""  # of the file that showed those marks
     date_format: str = ""  # such as "d/m/y", where day or month came first
+    last_year: int | None = None  # that a two-digit year can stand for; None for 2068
+    utc_offsets: tuple[int, ...] | None = None  # that training's times had, in seconds; None if unknown
     digits: int = 0  # the common length of codes with leading zeros
     labels: tuple[str, ...] = ()  # of a target: its classes, in order and as they were spelled
     period: int = 0  # after which the numbers start again: 86,400 seconds for a time of day

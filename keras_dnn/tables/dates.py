@@ -46,13 +46,17 @@ REWRITES = {
     r"^(\d\d-[a-z]{3}-\d+ \d\d)\.(\d\d)\.": r"\1:\2:",  # Oracle: 31-jan-24 10.15.00
     r"([a-z])\.([- ])| de( )": r"\1\2\3",  # 31 janv. 2024 and 31 de enero de 2024
 }
+OFFSET = (
+    r"(?P<half>[ap]m)? ?(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<zone_sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
+    rf"(?P<zone>{'|'.join(ZONES)})?"
+)
 PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     rf"(?P<a>{FIELD})(?:st|nd|rd|th)?(?P<mark>[-/., ]) ?(?P<b>{FIELD})(?:st|nd|rd|th)?"
     r"(?:[-/., ] ?(?P<c>\d{1,4}))?"
-    r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:(?P<zone_sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
-    rf"(?P<zone>{'|'.join(ZONES)})?)? ?$"
+    r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
+    rf" ?{OFFSET})? ?$"
 )
 # The months in each part of a year, by its letter: a quarter is also a trimestre, and a half a semester.
 PART_MONTHS = {"m": 1, "q": 3, "t": 3, "k": 3, "h": 6, "s": 6, "fy": 12}
@@ -124,6 +128,25 @@ def read_dates(words: pa.Array) -> Dates:
         return np.fmin(_assemble(year, month, day, seconds), starts)
 
     return Dates(reading(day_first=True), reading(day_first=False))
+
+
+def read_offsets(words: pa.Array) -> Floats:
+    """Read each time's offset from UTC, in seconds. It is NaN where there is none."""
+    _, *zone = extracted(words, rf":\d\d(?:\.\d+)? ?{OFFSET}(?: \d{{4}})?$")
+    return np.where(among(pc.binary_join_element_wise(*zone, ""), [""]), np.nan, _offset(*zone[1:]))
+
+
+def have_short_years(words: pa.Array) -> NDArray[np.bool_]:
+    """Flag the dates whose year has two digits."""
+    return ~matches(words, r"(1[5-9]|2[01])\d\d|^\d{5}")
+
+
+def up_to_year(times: Times, last_year: int) -> Times:
+    """Move each time by whole centuries into the hundred years that end with `last_year`."""
+    months = times.astype("datetime64[M]")
+    years = times.astype("datetime64[Y]").astype(np.int64) + 1970
+    centuries = np.where(np.isnat(times), 0, (last_year - years) // 100)
+    return np.asarray(months + (1200 * centuries).astype("timedelta64[M]") + (times - months))
 
 
 def read_local(words: pa.Array) -> Dates:
@@ -215,11 +238,16 @@ def _looked_up(names: pa.Array, numbers: Mapping[str, float]) -> Floats:
 
 def _seconds(*clock: pa.Array) -> Floats:
     """Since midnight in UTC."""
-    hour, minute, second, half, zone_sign, zone_hour, zone_minute, zone = clock
-    h, m, s, zone_h, zone_m = map(_or_zero, (hour, minute, second, zone_hour, zone_minute))
+    hour, minute, second, half, _, *zone = clock
+    h, m, s = map(_or_zero, (hour, minute, second))
     h = np.select([h > 23, among(half, ["am"]), among(half, ["pm"])], [np.nan, h % 12, h % 12 + 12], h)
-    offset = np.where(among(zone_sign, ["-"]), -60, 60) * (60 * zone_h + zone_m)
-    return np.asarray(3600 * h + 60 * m + s - offset - 3600 * np.nan_to_num(_looked_up(zone, ZONES)))
+    return np.asarray(3600 * h + 60 * m + s - _offset(*zone))
+
+
+def _offset(sign: pa.Array, hour: pa.Array, minute: pa.Array, zone: pa.Array) -> Floats:
+    """In seconds, from +02:00 or from a zone's name."""
+    written = np.where(among(sign, ["-"]), -60, 60) * (60 * _or_zero(hour) + _or_zero(minute))
+    return np.asarray(written + 3600 * np.nan_to_num(_looked_up(zone, ZONES)))
 
 
 def _assemble(year: Floats, month: Floats | int, day: Floats | int, seconds: Floats | int = 0) -> Times:

@@ -28,7 +28,6 @@ from keras_dnn.tables.layout import (
     check_width,
     extent,
     find_header,
-    skipping,
 )
 from keras_dnn.tables.names import fold, listing, positional
 from keras_dnn.tables.numbers import matches
@@ -85,7 +84,7 @@ def read_delimited(texts: Iterator[str], request: Request) -> tuple[Layout, Iter
     else:
         start = text.count("\n")
     blocks = Splitter(texts, dialect, fields, width, start + 1).blocks()
-    return layout, tidied(blocks, layout, request.keeps_every_row)
+    return layout, tidied(blocks, layout, request)
 
 
 @dataclass
@@ -161,7 +160,9 @@ class Splitter:
             if extent(row) > self.width or (len(row) > self.fields and not may_trail):
                 self._refuse(line, row, f"Put quotes round a value that holds {self.dialect.separator!r}")
         block = Block.of([row for _, row in records], [line for line, _ in records], self.width)
-        block = block._replace(notices=skipping("a remark after the last column", "line", remarks))
+        if remarks:
+            text = f"Skipped a remark after the last column on line {listing([*map(str, remarks)])}."
+            block = block._replace(notices=(Notice(text, topic="skipped", line=remarks[0]),))
         if short := [(line, row) for line, row in filled if 1 < len(row) < self.width]:
             self.is_ragged |= len(short) > 1  # some programs leave out the empty cells at a row's end
             if not (self.is_ragged and self.dialect.may_stop_early):

@@ -139,6 +139,10 @@ def readings_of(column: Column, cells: Cells) -> Readings:
     otherwise: Any = dates.NAT
     if column.kind == "date":
         readings = {"dmy": found.day_first, "mdy": found.month_first}
+        if column.last_year is not None:
+            short = dates.have_short_years(cells.words)
+            for order, times in readings.items():
+                readings[order] = np.where(short, dates.up_to_year(times, column.last_year), times)
         if unread(column, cells, readings).any():
             plain = cells.parsed(numbers.read_numbers)
             otherwise = dates.from_numbers(np.where(among(plain.units, [""]), plain.point, np.nan))

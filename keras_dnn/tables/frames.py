@@ -16,11 +16,12 @@ from keras_dnn.errors import Notice
 from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.dates import without_placeholders
-from keras_dnn.tables.identifiers import Clues, Outcomes
+from keras_dnn.tables.identifiers import Clues
 from keras_dnn.tables.kinds import Verdict, as_categorical, guess, ignoring
 from keras_dnn.tables.layout import check_width
 from keras_dnn.tables.levels import Levels, few_levels
 from keras_dnn.tables.names import locate, unique
+from keras_dnn.tables.spellings import settle_spellings
 from keras_dnn.tables.typed import to_arrow, to_text, with_time_index
 from keras_dnn.tables.values import Hints, as_levels, convert, without_declared
 
@@ -35,10 +36,10 @@ def describe_frame(
     """The kind of each column. The `target` of each row helps to tell short text from names."""
     check_width(frame.shape[1])
     hints = Hints(neighbours=_text_columns(frame))
-    outcomes = None if target is None else Outcomes(pd.Series(np.asarray(target).ravel()))
+    answers = None if target is None else pd.Series(np.asarray(target).ravel())
     columns = []
     for name, (_, series) in zip(_names(frame), frame.items(), strict=True):
-        column, notices = _describe(Column(name, "ignored"), series, hints, outcomes)
+        column, notices = _describe(Column(name, "ignored"), series, hints, answers)
         columns.append(column)
         for notice in (*notices, ignoring(column)) if column.kind == "ignored" else notices:
             if notify:
@@ -46,9 +47,12 @@ def describe_frame(
     return tuple(columns)
 
 
-def typed_values(frame: pd.DataFrame, columns: Sequence[Column]) -> dict[str, Values]:
+def typed_values(
+    frame: pd.DataFrame, columns: Sequence[Column], notify: Callable[[Notice], object] | None = None
+) -> dict[str, Values]:
     """The values of each column in use: floats with NaN, datetime64 with NaT, or Levels.
 
+    A user's frame comes with `notify`. Without it, the frame is one of ours, whose times are in UTC already.
     An array may be a read-only view of the frame.
     """
     frame = with_time_index(frame)
@@ -58,12 +62,17 @@ def typed_values(frame: pd.DataFrame, columns: Sequence[Column]) -> dict[str, Va
     few = frame.to_numpy(dtype=object).T.tolist() if 0 < len(frame) <= FEW_ROWS else None
     values = {}
     for column, at in zip(used, positions, strict=True):
+        if notify and column.utc_offsets:
+            values[column.name], _, notices, _ = convert(column, Cells(to_arrow(frame.iloc[:, at])), hints)
+            for notice in notices:
+                notify(notice)
+            continue
         quick = _few_values(column, few[at]) if few else None
         values[column.name] = _values(column, frame.iloc[:, at], hints) if quick is None else quick
     return values
 
 
-def _describe(column: Column, series: pd.Series, hints: Hints, outcomes: Outcomes | None) -> Verdict:
+def _describe(column: Column, series: pd.Series, hints: Hints, target: pd.Series | None) -> Verdict:
     kind, is_category = series.dtype.kind, isinstance(series.dtype, pd.CategoricalDtype)
     numbers = replace(column, kind="numeric", reason="numbers", boolean=kind == "b")
     if kind in "bf":
@@ -72,9 +81,12 @@ def _describe(column: Column, series: pd.Series, hints: Hints, outcomes: Outcome
     cells = Cells(to_arrow(series))
     if cells.is_number and not is_category:
         return Verdict(as_categorical(column, cells)[0] if cells.are_codes else numbers)
-    column, notices = guess(column, cells, Clues(outcomes, is_category=is_category))
+    column, notices = guess(column, cells, Clues(target, is_category=is_category))
     if column.kind not in ("numeric", "date"):
-        return Verdict(column, notices)
+        settled, spelling = settle_spellings(column, cells, [] if target is None else [target])
+        if is_category and spelling:  # whoever made them categories has told them apart
+            return Verdict(replace(column, exact_spelling=True, boolean=False), notices)
+        return Verdict(settled, notices + spelling)
     _, column, assumed, _ = convert(column, cells, hints)
     return Verdict(column, notices + assumed)
 
@@ -88,7 +100,7 @@ def _few_values(column: Column, cells: list[Any]) -> Values | None:
     if column.kind == "numeric":
         if all(type(cell) in (float, int, bool) and abs(cell) != math.inf for cell in cells):
             return without_declared(column, np.array(cells, dtype=np.float64))
-    elif all(type(cell) is pd.Timestamp and cell.year >= 1000 for cell in cells):
+    elif all(type(cell) is pd.Timestamp and cell.year >= 1000 and not cell.tz for cell in cells):
         return without_declared(column, np.array([cell.asm8 for cell in cells], dtype="datetime64[us]"))
     elif all(type(cell) is str and ISO.fullmatch(cell) for cell in cells):
         with suppress(ValueError):  # such as 31 April

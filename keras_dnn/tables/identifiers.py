@@ -1,81 +1,67 @@
-"""Tell columns that only tell the rows apart from measurements and text.
-
-The values decide, with whether they predict the target of rows held out. A name only breaks a tie.
-"""
+"""Tell columns that only tell the rows apart from measurements and text."""
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from keras_dnn.tables.cells import EXACT, Cells
+from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.numbers import Floats
 
-# These three are matched against `name_words`.
+# These are matched against `name_words`.
 INDEX = re.compile(r"unnamed|index|idx|row ?(names?|number|no)?")
 ID = re.compile(r"^id\b|\b([gu]u)?id$")
 SERIAL = re.compile(r"\b(no|nr|number|key|serial)$")
+TIME = re.compile(r"\b(t|time\w*|date|day|week|month|quarter|year|period|hour|step)s?\b")
 
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # scripts from Thai to Chinese
 WORD = re.compile(rf"[{UNSPACED}]{{1,3}}|[^\s{UNSPACED}]+")
 LETTERS = re.compile(r"[^\W\d_]+")
 MOST_ROWS = 2000  # are looked at
+FEWEST_SERIAL = 50  # distinct numbers that fill their range, before they count as serial whatever their name
+SHORT_SCALE = 125  # ages, percentages and temperatures span no more whole numbers than this
 
 
-class Outcomes:
-    """A target, as a column is tried against it."""
+def are_classes(values: pd.Series) -> bool:
+    return values.dtype.kind not in "iuf" or values[:MOST_ROWS].nunique() <= 10
 
-    def __init__(self, target: pd.Series) -> None:
-        self.target = target
 
-    @cached_property
-    def are_classes(self) -> bool:
-        return self.target.dtype.kind not in "iuf" or self.target[:MOST_ROWS].nunique() <= 10
+def as_numbers(values: pd.Series) -> Floats:
+    """Turn any column into a few centred ones, (rows, k): its ranks, or flags for its commonest values."""
+    if are_classes(values):
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        numbers = codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[:5]
+    else:
+        numbers = values.rank(pct=True).fillna(0.5).to_numpy()[:, None]
+    return np.asarray(numbers - numbers.mean(axis=0))
 
-    def are_sorted(self, rows: NDArray[np.intp]) -> bool:
-        """Whether these rows are in order of their targets, or come class by class."""
-        target = self.target.iloc[rows].dropna()
-        if not self.are_classes:
-            return bool(target.is_monotonic_increasing or target.is_monotonic_decreasing)
-        codes, classes = pd.factorize(target)
-        return bool(np.count_nonzero(np.diff(codes)) < 2 * len(classes))
 
-    def follow_from(self, rows: NDArray[np.intp], traits: Sequence[Sequence[Any]]) -> bool:
-        """Whether each row's target can be guessed, better than by chance, from others with its traits."""
-        target = self.target.iloc[rows]
-        traits = [each for each, is_known in zip(traits, target.notna(), strict=True) if is_known]
-        owners = np.repeat(np.arange(len(traits)), [len(each) for each in traits])
-        if not len(owners):
-            return False
-        shared = pd.factorize(np.array([trait for each in traits for trait in each], dtype=object))[0]
-        if self.are_classes:
-            codes = pd.factorize(target.dropna())[0]
-            truths = [codes == code for code in np.argsort(-np.bincount(codes))[:5]]
-        else:
-            truths = [target.dropna().rank().to_numpy(np.float64)]
-        for truth in truths:
-            truth = truth - truth.mean()
-            votes = (np.bincount(shared, truth[owners])[shared] - truth[owners]) / (
-                np.bincount(shared)[shared] + 4
-            )
-            guesses = np.bincount(owners, votes, minlength=len(truth))
-            chance = min(0.7, 4 / len(truth) ** 0.5)
-            if guesses.std() * truth.std() > 0 and np.corrcoef(guesses, truth)[0, 1] > chance:
-                return True
+def predicts(traits: Sequence[Sequence[Any]], target: pd.Series) -> bool:
+    """Whether each row's target can be guessed, better than by chance, from other rows with its traits."""
+    traits = [each for each, is_known in zip(traits, target.notna(), strict=True) if is_known]
+    owners = np.repeat(np.arange(len(traits)), [len(each) for each in traits])
+    if not len(owners):
         return False
+    shared = pd.factorize(np.array([trait for each in traits for trait in each], dtype=object))[0]
+    for truth in as_numbers(target.dropna()).T:
+        others = np.bincount(shared, truth[owners])[shared] - truth[owners]
+        guesses = np.bincount(owners, others / (np.bincount(shared)[shared] + 4), minlength=len(truth))
+        chance = min(0.7, 4 / len(truth) ** 0.5)
+        if guesses.std() * truth.std() > 0 and np.corrcoef(guesses, truth)[0, 1] > chance:
+            return True
+    return False
 
 
 class Clues(NamedTuple):
     """What is known of a column beside its name and cells."""
 
-    outcomes: Outcomes | None = None
+    target: pd.Series | None = None
     is_unnamed: bool = False  # the first column, under a blank cell of the header
     rivals: int = 1  # the table's other features
     is_category: bool = False  # by its dtype
+    is_time: bool = False  # as the user has said
 
 
 def name_words(name: str) -> str:
@@ -84,54 +70,61 @@ def name_words(name: str) -> str:
 
 
 def why_an_identifier(name: str, values: Floats, clues: Clues) -> str | None:
-    """The reason to ignore a column of whole numbers, if there is one. In doubt, it is a measurement."""
-    words, rows = name_words(name), len(values)
+    """Give the reason to ignore a column of whole numbers, or None if it is a measurement.
+
+    Distinct numbers that fill most of their range are serial. That they predict the target does not clear
+    them, since rows are often numbered in the order of their outcome.
+    """
+    words = name_words(name)
+    values_count = np.count_nonzero(~np.isnan(values))
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    is_index = (clues.is_unnamed or bool(INDEX.fullmatch(words))) and not 1800 <= low <= high <= 2100
-    is_serial = bool(SERIAL.search(words)) or name == "#"
-    if low < 0 or not (
-        is_index or is_serial or ID.search(words) or 0.99 * rows <= high - low + 1 <= 1.01 * rows
-    ):
+    span = high - low + 1
+    fills_range = span / 2 < values_count < span / 0.95
+    are_years = 1500 <= low <= high <= 2100
+    is_index = (clues.is_unnamed or INDEX.fullmatch(words)) and not are_years
+    is_serial = SERIAL.search(words) or name == "#"
+    if low < 0 or clues.is_time or not (fills_range or is_index or is_serial or ID.search(words)):
         return None
-    present = np.sort(values[~np.isnan(values)])
-    distinct = (1 + np.count_nonzero(np.diff(present))) / len(present)
-    if is_index and distinct > (0.3 if rows >= 30 and words != "row" else 0.95):  # a joined frame's repeats
-        return "a row number"
-    if distinct <= 0.95 or (high >= EXACT and not is_serial and not ID.search(words)):
+
+    distinct = np.count_nonzero(np.diff(np.sort(values), prepend=-1) > 0) / values_count
+    if is_index and distinct > (0.3 if len(values) >= 30 and words != "row" else 0.95):
+        return "a row number"  # which repeats in a joined frame
+    if distinct <= 0.95:
         return None
-    counts = high - low < 1.01 * rows
-    reason = "a row number" if counts and low <= 1 else "an ID"
+    reason = "a row number" if fills_range and low <= 1 else "an ID"
     if ID.search(words):
         return reason
 
-    # Forty temperatures can be 0 to 39, and two hundred years follow each other, but longer runs are counted.
     is_hinted = is_serial or words.endswith("id") or (name == "column_1" and low <= 1)
-    if rows < ((3 if counts else 20) if is_hinted else {1: 50, 0: 100}.get(low, 300)):
+    if is_hinted and values_count < (3 if fills_range else 20):
         return None
-    if not clues.rivals and not is_hinted:
+    if not is_hinted and (values_count < FEWEST_SERIAL or are_years or not clues.rivals):
         return None
-    # A count of a wide table's thousands of rows helps only through the order in which they were saved.
-    if (outcomes := clues.outcomes) is None or (counts and low <= 1 and rows >= 1000 and clues.rivals >= 5):
+    if not is_hinted and high <= SHORT_SCALE and not 1 <= low <= 5:  # a count starts at 1, or lacks a few
+        return None
+    if clues.target is None:
         return reason
-    order = np.argsort(values)[:: 1 + rows // MOST_ROWS]
-    if outcomes.are_sorted(order) and (is_hinted or outcomes.are_classes):
-        return f"{reason} that gives the target away"
-    stretches = np.arange(len(order)) // int(len(order) ** 0.5)
-    return None if outcomes.follow_from(order, stretches[:, None].tolist()) else reason
+    could_be_scale = not fills_range or (span <= SHORT_SCALE and not is_hinted)
+    if TIME.search(words) or (could_be_scale and not are_classes(clues.target)):
+        order = np.argsort(values)[:: 1 + len(values) // MOST_ROWS]
+        stretches = np.arange(len(order)) // int(len(order) ** 0.5)
+        if predicts(stretches[:, None].tolist(), clues.target.iloc[order]):
+            return None
+    return reason
 
 
-def is_text(cells: Cells, outcomes: Outcomes | None, all_differ: bool) -> bool:
+def is_text(cells: Cells, target: pd.Series | None, all_differ: bool) -> bool:
     """Phrases are text. So are names and codes whose letters predict the target, as a title in a name may."""
     chosen = np.arange(0, len(cells.spellings), 1 + len(cells.spellings) // MOST_ROWS)
     sample = [cell[:200] for cell in cells.spellings.take(chosen).tolist()]
     if _are_phrases(sample):
         return True
     are_levels = not all_differ and 2 * sum(" " in cell.strip() for cell in sample) < len(sample)
-    if outcomes is None or are_levels:
+    if target is None or are_levels:
         return False
     rows = np.empty(len(cells.spellings), np.intp)
     rows[cells.codes] = np.arange(len(cells.codes))
-    return outcomes.follow_from(rows[chosen], [_pieces(cell) for cell in sample])
+    return predicts([_pieces(cell) for cell in sample], target.iloc[rows[chosen]])
 
 
 def _are_phrases(cells: Sequence[str]) -> bool:

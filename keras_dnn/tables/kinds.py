@@ -8,19 +8,23 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from keras_dnn.errors import InputError, Notice, Option
+from keras_dnn.errors import Excerpt, InputError, Notice, Option
 from keras_dnn.tables.cells import Cells
+from keras_dnn.tables.clocks import with_century, with_offsets
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.dates import from_numbers
 from keras_dnn.tables.formats import FORMATS, in_format, readings_of, unread
 from keras_dnn.tables.identifiers import ID, Clues, is_text, name_words, why_an_identifier
-from keras_dnn.tables.levels import MAX_LEVELS, MISSING_TEXT, are_booleans, level_name
+from keras_dnn.tables.layout import UNSAVED
+from keras_dnn.tables.levels import MAX_LEVELS, MISSING_TEXT, are_booleans, checksum, level_name
 from keras_dnn.tables.names import listing
 from keras_dnn.tables.numbers import Floats, among, are_whole, matches, read_numbers
 from keras_dnn.tables.values import as_levels
 
 DATE = re.compile(r"(?<! to )\b(date|datetime|timestamp|fecha|dob)\b|datum\b")  # not sales_to_date
 POSTCODE = re.compile(r"\b(zip|plz|postleitzahl|(zip|post|postal) ?code|code postal)$")
+# Formats that other text can pass for, so that reading by one is worth a notice.
+DOUBTFUL_FORMATS = ("scaled", "flagged", "minutes", "season", "month")
 MOST_STRAYS = 10_000  # different ones
 MOST_COUNTED = 50_000  # with more spellings than this, each is taken for a level until the values are needed
 
@@ -37,18 +41,23 @@ def guess(column: Column, cells: Cells, clues: Clues) -> Verdict:
     found, notices = Verdict(column) if clues.is_category else measured(column, cells)
     if found.kind == "ignored":
         return Verdict(_worded(column, cells, clues), notices)
+    if found.format in DOUBTFUL_FORMATS:
+        return Verdict(found, (*notices, _read_as(found, "categorical")))
     if found.format != "number" or found.unit:
         return Verdict(found, notices)
 
     name = name_words(column.name)
     values = np.fmax(*cells.parsed(read_numbers)[:2])[cells.codes] if cells.plain is None else cells.plain
+    if DATE.search(name) and _are_recent_days(values):
+        found, notices = _with_strays(replace(in_format(column, "date"), reason="dates"), cells)
+        return Verdict(
+            replace(found, reason="dates written as numbers"), (*notices, _read_as(found, "numeric"))
+        )
     if are_whole(values) and np.isfinite(np.fmax.reduce(values)):
         if reason := why_an_identifier(column.name, values, clues):
             return Verdict(replace(column, reason=reason))
         if ID.search(name) or (POSTCODE.search(name) and len(cells.counts) <= 0.95 * len(values)):
             return Verdict(_worded(column, cells, clues))
-    if DATE.search(name) and _are_recent_days(values):
-        return _with_strays(replace(in_format(column, "date"), reason="dates written as numbers"), cells)
     return Verdict(found, notices)
 
 
@@ -71,7 +80,7 @@ def forced(column: Column, cells: Cells) -> Verdict:
 def measured(column: Column, cells: Cells, only: str | None = None) -> Verdict:
     """The column as numbers or dates, if that is what nearly all of its cells are, or `only` insists."""
     if only != "numeric" and cells.plain is None and cells.times is not None:
-        return Verdict(in_format(column, "date"))
+        return Verdict(with_offsets(in_format(column, "date"), cells))
     if cells.is_duration and only != "date":
         return Verdict(in_format(column, "duration"))
     if cells.plain is not None and only != "date":
@@ -86,11 +95,17 @@ def measured(column: Column, cells: Cells, only: str | None = None) -> Verdict:
         return Verdict(column)
     strays, good = _strays(best, cells)
     if only or not strays.any() or _are_few(cells.counts[strays], cells.counts[good]):
-        return _with_strays(best, cells)
+        best, notices = _with_strays(best, cells)
+        if best.kind != "date":
+            return Verdict(best, notices)
+        best, century = with_century(best if best.format == "local" else with_offsets(best, cells), cells)
+        return Verdict(best, notices + century)
     if good.sum() <= 10:
         return Verdict(column)
     notice = Notice(
-        f"Column {column.name!r} mixes {best.reason} with {_shown(cells, strays)}, so it was read as words. ",
+        f"Column {column.name!r} mixes {best.reason} with other cells",
+        _shown(cells, strays),
+        ", so it was read as words. ",
         *(Option("kinds", {column.name: best.kind}), " reads those cells as missing."),
         topic="mixed",
         column=column.name,
@@ -102,7 +117,7 @@ def as_categorical(column: Column, cells: Cells) -> tuple[Column, int]:
     """The column as categories, and about how many it has."""
     column = replace(column, kind="categorical")
     names = cells.spellings if len(cells.spellings) > MOST_COUNTED else as_levels(column, cells)[1]
-    if len(names) < 30 and are_booleans(names.tolist()):
+    if len(names) < 30 and are_booleans(names.tolist()) and not column.exact_spelling:
         return replace(column, reason="yes or no", boolean=True), 2
     column = replace(column, reason=f"{len(names):,} {'level' if len(names) == 1 else 'levels'}")
     digits = names.filter(pc.ascii_is_decimal(names))
@@ -114,7 +129,13 @@ def as_categorical(column: Column, cells: Cells) -> tuple[Column, int]:
 
 
 def ignoring(column: Column) -> Notice:
-    return Notice(f"Ignored {column.name!r}: {column.reason}.", topic="ignored", column=column.name)
+    remedy = () if column.reason in ("empty", UNSAVED) else (" ", Option("kinds"), " overrides that.")
+    return Notice(f"Ignored {column.name!r}: {column.reason}.", *remedy, topic="ignored", column=column.name)
+
+
+def _read_as(column: Column, other_kind: str) -> Notice:
+    text = f"Column {column.name!r} was read as {column.reason}. If that is wrong, use "
+    return Notice(text, Option("kinds", {column.name: other_kind}), ".", topic="format", column=column.name)
 
 
 def is_empty(cells: Cells) -> bool:
@@ -156,24 +177,29 @@ def _strays(column: Column, cells: Cells) -> tuple[NDArray[np.bool_], NDArray[np
 
 
 def _with_strays(column: Column, cells: Cells) -> Verdict:
-    """Add the cells that do not read to the missing spellings."""
+    """Mark the cells that do not read as missing. They may be private, so only their checksums are kept."""
     strays = _strays(column, cells)[0]
     if not strays.any():
         return Verdict(column)
-    missing = {*column.missing, *map(level_name, cells.spellings.filter(strays).tolist())}
+    checksums = {checksum(level_name(text)) for text in cells.spellings.filter(strays).tolist()}
     what = "dates" if column.kind == "date" else "numbers"
     notice = Notice(
-        f"Column {column.name!r} holds {what}; read as missing: {_shown(cells, strays)}.",
+        f"Column {column.name!r} holds {what}, so its other cells",
+        _shown(cells, strays),
+        " were read as missing. To keep them, use ",
+        Option("kinds", {column.name: "categorical"}),
+        ".",
         topic="stray cells",
         column=column.name,
         line=cells.line(cells.first_row(strays)),
     )
-    return Verdict(replace(column, missing=tuple(sorted(missing))), (notice,))
+    return Verdict(replace(column, strays=tuple(sorted(checksums))), (notice,))
 
 
-def _shown(cells: Cells, chosen: NDArray[np.bool_]) -> str:
+def _shown(cells: Cells, chosen: NDArray[np.bool_]) -> Excerpt:
     rows = np.flatnonzero(chosen[cells.codes])
-    return listing([f"{cells.quote(row)} ({cells.where(row)})" for row in rows[:5].tolist()], len(rows))
+    quoted = [f"{cells.quote(row)} ({cells.where(row)})" for row in rows[:5].tolist()]
+    return Excerpt(f" [{listing(quoted, len(rows))}]")
 
 
 def _are_few(strays: NDArray[np.intp], good: NDArray[np.intp]) -> bool:
@@ -192,7 +218,7 @@ def _worded(column: Column, cells: Cells, clues: Clues) -> Column:
     is_long = filled >= 8 or bool(ID.search(name_words(column.name)))
     all_differ = levels > 0.95 * filled and is_long and not found.boolean
     are_many = all_differ or levels > min(100, max(8, filled / 5))
-    if cells.is_text and are_many and is_text(cells, clues.outcomes, all_differ):
+    if cells.is_text and are_many and is_text(cells, clues.target, all_differ):
         return replace(column, kind="text", reason=f"{levels:,} different phrases")
     if levels > MAX_LEVELS or (all_differ and not clues.is_category):
         return replace(column, reason=f"an ID or a name: {levels:,} different values in {filled:,} cells")

@@ -33,9 +33,10 @@ class Request(NamedTuple):
     separator: str | None = None
     header: bool | None = None
     sheet: str | None = None
+    all_rows: bool = False  # no row is skipped as a title, a note or a total
     known: Sequence[Column] = ()  # the columns that a model expects
     rows: int = 10**6  # in a block, at most about
-    keeps_every_row: bool = False  # even an empty one, so that predictions line up with the sheet
+    keeps_empty_rows: bool = False  # so that predictions line up with the sheet
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,8 @@ def skipping(what: str, place: str, lines: Any) -> tuple[Notice, ...]:
     if not len(lines):
         return ()
     where = f"{'on' if place == 'line' else 'in'} {place} {listing([str(n) for n in lines[:5]], len(lines))}"
-    return (Notice(f"Skipped {what} {where}.", topic="skipped", line=int(lines[0])),)
+    text = f"Skipped {what} {where}. To read such rows as data, use "
+    return (Notice(text, Option("all_rows", True), ".", topic="skipped", line=int(lines[0])),)
 
 
 def extent(row: Row) -> int:
@@ -103,6 +105,8 @@ def find_header(head: Sequence[Record], request: Request, place: str, titles: in
         raise InputError("The table is empty.")
     at, data = _header_and_data([row for _, row in head[titles:]], request.header, request.known)
     at, data = None if at is None else at + titles, data + titles
+    if request.all_rows:
+        data = 0 if at is None else at + 1
     skipped = [line for position, (line, _) in enumerate(head[:data]) if position != at]
     notices = skipping("a title or a row of units", place, skipped)
     if at is not None:

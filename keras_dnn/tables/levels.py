@@ -1,6 +1,7 @@
 """Categories: one name for all the ways in which a level gets written."""
 
 import re
+import zlib
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from keras_dnn.tables.column import Column
-from keras_dnn.tables.names import fold
+from keras_dnn.tables.names import PADDING, fold
 from keras_dnn.tables.numbers import among, matches
 
 MAX_LEVELS = 20_000_000
@@ -47,6 +48,17 @@ def level_name(text: str) -> str:
     return name
 
 
+def checksum(name: str) -> int:
+    """Hash a cell to 16 bits: enough to know it again, and far too few to tell what it was."""
+    return zlib.crc32(name.encode(errors="replace")) % 2**16
+
+
+def is_stray(column: Column, name: str) -> bool:
+    """Whether training met this word among the column's numbers or dates, and read it as missing."""
+    is_class = column.kind == "categorical" and name.isdecimal()  # whose checksum may match by chance
+    return bool(column.strays) and not is_class and checksum(name) in column.strays
+
+
 def are_booleans(names: Collection[str]) -> bool:
     """Letters alone must pair up: `n` and `f` are more likely two codes than two ways to say no."""
     found = set(names) - {"na"}
@@ -58,6 +70,10 @@ def name_in(column: Column, text: str) -> str | None:
     name = level_name(text)
     if name in MISSING_TEXT or name in column.missing or (column.boolean and name == "na"):
         return None
+    if is_stray(column, name):
+        return None
+    if column.exact_spelling:
+        return text.strip(PADDING)
     return TRUTH.get(name, name) if column.boolean else name
 
 
@@ -81,10 +97,14 @@ def many_levels(column: Column, spellings: pa.Array) -> tuple[NDArray[np.intp], 
     if odd.any():
         folded = [level_name.__wrapped__(text) for text in spellings.filter(odd).tolist()]
         names = pc.replace_with_mask(names, odd, pa.array(folded, pa.string()))
+    if column.strays:
+        missing += [name for name in names.tolist() if is_stray(column, name)]
     is_present = ~among(names, missing)
     if column.kind == "text":
         return np.where(is_present, is_present.cumsum() - 1, -1), spellings.filter(is_present)
-    if column.boolean:
+    if column.exact_spelling:
+        names = pc.utf8_trim(spellings, PADDING)
+    elif column.boolean:
         names = pa.array([TRUTH.get(name, name) for name in names.tolist()], pa.string())
     codes, names = np.full(len(names), -1), names.filter(is_present)
     codes[is_present] = np.asarray(pc.rank(names, tiebreaker="dense")) - 1

@@ -11,7 +11,7 @@ from keras_dnn.tables.blocks import Block
 from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.layout import Layout, Request
-from keras_dnn.tables.names import listed, locate, positional
+from keras_dnn.tables.names import fold, listed, locate, positional
 from keras_dnn.tables.sources import Source, opened
 from keras_dnn.tables.table import Table, frame_of
 from keras_dnn.tables.target import Rows, read_target, rows_with
@@ -25,12 +25,14 @@ def read_batches(
     columns: Sequence[Column],
     *,
     keep: Iterable[str] = (),
+    keep_if_present: str | None = None,
     target: Column | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
     sheet: str | None = None,
+    all_rows: bool = False,
 ) -> Iterator[Table]:
     """Read a table some thousands of rows at a time, with the columns that training decided.
 
@@ -38,13 +40,18 @@ def read_batches(
     """
     used = [column for column in columns if column.kind != "ignored"]
     needed = [*used, target] if target else used
-    request = Request(separator, header, sheet, needed, BATCH_ROWS, keeps_every_row=target is None)
+    request = Request(separator, header, sheet, all_rows, needed, BATCH_ROWS, keeps_empty_rows=target is None)
     with opened(source, request) as (layout, blocks):
         first = next(blocks)
         hints = Hints(layout.separator, decimal, date_order, first.top())
-        at, kept_at = _positions(layout, first, columns, [column.name for column in needed], listed(keep))
+        keep = [
+            *listed(keep),
+            *(name for name in layout.names if fold(name) == fold(keep_if_present or "\0")),
+        ]
+        at, kept_at = _positions(layout, first, columns, [column.name for column in needed], keep)
         settled = dict.fromkeys(at, UNSETTLED)
         notices = list(layout.notices)
+        told: set[str] = set()
         ready = None  # each batch waits for the next, so that the last can carry the closing notices
         for block in chain([first], blocks):
             notices += block.notices
@@ -63,7 +70,8 @@ def read_batches(
                 name = column.name
                 found, _, said, settled[name] = convert(column, cells[name], hints, settled[name])
                 values[name] = found[rows]
-                notices += said
+                notices += [notice for notice in said if notice not in told]
+                told.update(said)
             if not len(lines := block.lines[rows]):
                 continue
             kept = {

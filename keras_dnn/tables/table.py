@@ -1,6 +1,6 @@
 """Read a whole table, and decide what each column is."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,17 +15,16 @@ from numpy.typing import NDArray
 from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.tables.blocks import gathered
 from keras_dnn.tables.cells import Cells, spell
-from keras_dnn.tables.column import Column
-from keras_dnn.tables.identifiers import Clues, Outcomes
+from keras_dnn.tables.column import AS_ASKED, Column
+from keras_dnn.tables.identifiers import Clues
 from keras_dnn.tables.kinds import Verdict, forced, guess, ignoring, is_empty, measured
 from keras_dnn.tables.layout import UNSAVED, Layout, Request
 from keras_dnn.tables.levels import level_name
 from keras_dnn.tables.names import fold, listed, listing, locate
 from keras_dnn.tables.sources import Source, opened
+from keras_dnn.tables.spellings import settle_spellings, settle_target_spellings
 from keras_dnn.tables.target import TASKS, Rows, describe_target, read_target, rows_with
 from keras_dnn.tables.values import Hints, convert
-
-AS_ASKED = "as asked"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +45,20 @@ class Table:
     @property
     def rows(self) -> int:
         return len(self.lines)
+
+    @property
+    def other_columns(self) -> dict[str, pd.Series]:
+        """Every column but the target: in use, unused or kept."""
+        parts = (part for part in (self.frame, self.unused, self.kept) if part is not None)
+        return {name: values for part in parts for name, values in part.items()}
+
+    def parts(self, size: int) -> Iterator["Table"]:
+        """Cut a table without a target into parts of `size` rows. The first has the notices."""
+        for start in range(0, self.rows, size):
+            rows = slice(start, start + size)
+            kept = None if self.kept is None else self.kept[rows]
+            notices = [] if start else self.notices
+            yield replace(self, frame=self.frame[rows], lines=self.lines[rows], kept=kept, notices=notices)
 
     def with_unused(self, names: Iterable[str]) -> "Table":
         """These `kept` columns count as ignored ones, and so get a type."""
@@ -72,40 +85,42 @@ def read_table(
     drop: Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
     missing: Mapping[str, Any] | None = None,
+    merge_spellings: bool | None = None,
+    last_year: int | None = None,
+    time: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
     sheet: str | None = None,
+    all_rows: bool = False,
 ) -> Table:
     """Read a DataFrame, a CSV, TSV, xlsx or Parquet file, or "-" for standard input, and type its columns.
 
     `kinds` gives some columns their kind, and `missing` a value, or a list of values, that stands for a
-    missing one. The other options settle what the file leaves open: `decimal` is "." or ",", and
-    `date_order` is "dmy" or "mdy".
+    missing one. `merge_spellings` says whether `Paris` and `PARIS` are one level, and `last_year` how late a
+    two-digit year can be. The column `time` is never taken for a row number. The other options settle what
+    the file leaves open: `decimal` is "." or ",", and `date_order` is "dmy" or "mdy".
     """
     if task is not None and (task not in TASKS or target is None):
         raise InputError(f"A task needs a target, and must be one of {', '.join(TASKS)}; got {task!r}.")
-    with opened(source, Request(separator, header, sheet)) as (layout, blocks):
+    with opened(source, Request(separator, header, sheet, all_rows)) as (layout, blocks):
         target = None if target is None else layout.names[locate([target], layout.names)[0]]
-        wishes = _wishes(layout, target, drop, kinds or {}, missing or {})
+        usual = Column("", "ignored", exact_spelling=merge_spellings is False, last_year=last_year)
+        wishes = _wishes(layout, usual, target, drop, kinds or {}, missing or {})
         first = next(blocks)
         hints = Hints(layout.separator, decimal, date_order, first.top())
         spelled = {at for at, wish in enumerate(wishes.values()) if wish.reason or wish.name == target}
         arrays, lines, skipped = gathered(chain([first], blocks), spelled)
     table = Table(pd.DataFrame(), (), {}, lines, [*layout.notices, *skipped], _hints=hints)
     rows: Rows = slice(None)
-    truth = outcomes = None
+    truth = answers = None
     if target is not None:
         layout.refuse_unsaved([layout.names.index(target)])
         truth = Cells(arrays[layout.names.index(target)], lines, layout.place)
-        column, task, said = describe_target(wishes[target], truth, hints, task)
-        answers = read_target(column, truth, hints)[0]
-        (rows, left_out), outcomes = rows_with(answers, truth), Outcomes(answers)
-        table = replace(table, target=answers[rows].reset_index(drop=True), target_column=column, task=task)
-        table = replace(
-            table, task_reason=column.reason, lines=lines[rows], notices=[*table.notices, *said, *left_out]
-        )
+        described = describe_target(wishes[target], truth, hints, task)
+        answers = read_target(described[0], truth, hints)[0]
+        rows, left_out = rows_with(answers, truth)
 
     features = []
     for at, wish in enumerate(wishes.values()):
@@ -118,15 +133,43 @@ def read_table(
         elif at in layout.unsaved:
             verdict = Verdict(replace(wish, reason=UNSAVED))
         else:
-            clues = Clues(
-                outcomes, is_unnamed and not at, len(arrays) - 1 - bool(truth), at in layout.categories
-            )
+            rivals = len(arrays) - 1 - bool(truth)
+            is_time = time is not None and fold(time) == fold(wish.name)
+            clues = Clues(answers, is_unnamed and not at, rivals, at in layout.categories, is_time)
             verdict = guess(wish, cells, clues)
             if target and truth:
                 verdict = _beside_target(verdict, layout, cells, target, truth)
+        if merge_spellings is None:
+            column, said = settle_spellings(verdict.column, cells, [] if answers is None else [answers])
+            verdict = Verdict(column, verdict.notices + said)
         features.append(_feature(verdict, layout.header[at], cells, hints, rows))
         if len(lines) > 10**6:
             pa.default_memory_pool().release_unused()
+    if target is None or truth is None:
+        return _with_features(table, features)
+
+    # Only the features can tell whether the spellings of a class differ.
+    column, guessed_task, said = described
+    if merge_spellings is None:
+        index = pd.RangeIndex(len(lines))[rows]
+        related = (
+            pd.Series(f.values, index) for f in features if f.column.kind in ("numeric", "categorical")
+        )
+        settled, spelling = settle_target_spellings(column, truth, related)
+        if settled.exact_spelling:
+            column, guessed_task, said = describe_target(
+                replace(wishes[target], exact_spelling=True), truth, hints, task
+            )
+        said += spelling
+    table = replace(
+        table,
+        target=read_target(column, truth, hints)[0][rows].reset_index(drop=True),
+        target_column=column,
+        task=guessed_task,
+        task_reason=column.reason,
+        lines=lines[rows],
+        notices=[*table.notices, *said, *left_out],
+    )
     return _with_features(table, features)
 
 
@@ -194,6 +237,7 @@ def _typed(column: Column, cells: Cells, hints: Hints) -> Any:
 
 def _wishes(
     layout: Layout,
+    usual: Column,
     target: str | None,
     drop: Iterable[str],
     kinds: Mapping[str, str],
@@ -201,7 +245,7 @@ def _wishes(
 ) -> dict[str, Column]:
     """What the user said about each column. The reason is blank where the kind is still to be guessed."""
     captions = dict(zip(layout.names, layout.captions, strict=False))
-    wishes = {name: Column(name, "ignored", caption=captions.get(name, "")) for name in layout.names}
+    wishes = {name: replace(usual, name=name, caption=captions.get(name, "")) for name in layout.names}
     for name, values in missing.items():
         name = layout.names[locate([name], layout.names)[0]]
         wishes[name] = replace(wishes[name], missing=tuple(level_name(spell(v)) for v in listed(values)))

@@ -1,6 +1,7 @@
 """The target column: which task it sets, and its labels or numbers."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from keras_dnn.tables.cells import EXACT, Cells
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.identifiers import name_words
 from keras_dnn.tables.kinds import Verdict, as_categorical, is_empty, measured
-from keras_dnn.tables.levels import MISSING_VALUE, level_name, name_in
+from keras_dnn.tables.levels import MISSING_VALUE, TRUTH, are_booleans, level_name, name_in
 from keras_dnn.tables.names import listing
 from keras_dnn.tables.numbers import Floats, matches
 from keras_dnn.tables.values import UNSETTLED, Hints, Settled, as_categories, convert
@@ -24,7 +25,8 @@ MAX_CLASSES = 1_000
 MOST_GUESSED_CLASSES = 10
 NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 CLASS = re.compile(r"\b(class|label|category|type)$")  # in a small table, uneven classes can pass for counts
-NEGATION = re.compile(r"-$|false$|(no|not|non|neg|negative)\b")
+NEGATION = re.compile(r"-$|false$|(no|not|non|neg|negative)(?![a-z])")
+AFFIRMATION = re.compile(r"\+$|true$|(yes|pos|positive)(?![a-z])")
 
 
 def describe_target(
@@ -47,7 +49,7 @@ def describe_target(
         values, found, assumed, _ = convert(found, cells, hints)
         if reason := "as asked" if task else _why_regression(name, values):
             return replace(found, reason=reason), "regression", notices + assumed
-        column = replace(column, missing=found.missing)
+        column = replace(column, strays=found.strays)
 
     column = _with_labels(column, cells)
     count = len(column.labels)
@@ -122,6 +124,9 @@ def _with_labels(column: Column, cells: Cells) -> Column:
     if matches(cells.words, f"^{NUMBER.pattern}$")[cells.filled].all() and cells.filled.sum() > 1:
         column = replace(column, missing=tuple(sorted({*column.missing, *MISSING_VALUE})))
     column, count = as_categorical(column, cells)
+    is_varied = (cells.counts[cells.filled] > 1).sum() > 1
+    if count == 1 and is_varied and not column.exact_spelling:  # AA, Aa and aa differ in nothing else
+        return _with_labels(replace(column, exact_spelling=True), cells)
     if count > MAX_CLASSES:
         raise InputError(
             f"A target may have at most {MAX_CLASSES:,} classes; {column.name!r} has {count:,}. "
@@ -129,20 +134,33 @@ def _with_labels(column: Column, cells: Cells) -> Column:
             *(Option("task", "regression"), "; otherwise group its labels."),
             column=column.name,
         )
-    labels = sorted(
-        as_categories(column, cells).categories, key=lambda label: _rank(name_in(column, label) or "")
-    )
+    classes = as_categories(column, cells)
+    labels = classes.categories.tolist()
     if len(labels) < 2:
         only = f"only the value {labels[0]!r}" if labels else "no values"
         raise InputError(
             f"The target {column.name!r} has {only}, so there is nothing to learn.", column=column.name
         )
-    return replace(column, labels=tuple(labels))
+    names = [name_in(column, label) or "" for label in labels]
+    order = class_order(names, classes.value_counts().to_numpy())
+    return replace(column, labels=tuple(labels[k] for k in order))
 
 
-def _rank(name: str) -> tuple[float, bool, str]:
-    """Numbers by size, then denials, then the alphabet: the second of two classes is the positive one."""
-    return float(name) if NUMBER.fullmatch(name) else np.inf, not NEGATION.match(name), name
+def class_order(names: Sequence[str], counts: NDArray[np.intp]) -> list[int]:
+    """Order classes: numbers by size, then denials, then by the alphabet. Of two, the second is positive.
+
+    Where the spelling of two does not settle it, the rarer is positive, as the event to detect mostly is.
+    """
+
+    def rank(k: int) -> tuple[float, int, int, str]:
+        name = level_name(names[k])
+        name = TRUTH.get(name, name) if are_booleans([*map(level_name, names[:3])]) else name
+        size = float(name) if NUMBER.fullmatch(name) else np.inf
+        if len(names) > 2:
+            return size, not NEGATION.match(name), 0, name
+        return size, bool(AFFIRMATION.match(name)) - bool(NEGATION.match(name)), -counts[k], name
+
+    return sorted(range(len(names)), key=rank)
 
 
 def _refuse_infinity(column: Column, cells: Cells) -> None:

@@ -1,114 +1,128 @@
-"""The rows of sums that end a sheet or its groups. Taken for data, they would dwarf every real row."""
+"""Find the rows of sums that end a sheet or its groups. Taken for data, they would dwarf every real row.
+
+Data can add up too, as a payment equals the purchases before it. So a row is a total only if it holds the
+sums of the rows above it and also looks unlike them.
+"""
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.numbers import Floats, matches, read_numbers
 
-TOTAL = r"(?i)^\s*((grand )?total[se]?( général| general)?|sum|summe|somme|gesamt(ergebnis|summe)?):?\s*$"
+Mask = NDArray[np.bool_]
+
+TOTAL = r"(?i)\b(sub)?total[se]?\b|\bsum\b|summe\b|\bsomme\b|gesamt"
 SUMMARY = rf"{TOTAL}|^\s*(average|mean|median|count|mittelwert|durchschnitt|moyenne):?\s*$"
-FEWEST_TERMS = 5  # with fewer, a row can be the sum of the others by chance
-MOST_COLUMNS = 50  # are looked at
-LONGEST_FIRST_GROUP = 300
-ROUNDING = 1e-3  # the terms may have been rounded after they were added
+ROUNDING = 0.01  # the terms may have been rounded after they were added
+FEWEST_TERMS = 5  # with fewer, an unlabelled row can be the sum of the others by chance
+MANY_TERMS = 100  # a number above the sum of so many is a total that began in an earlier block
+MOST_COLUMNS, FIRST_LOOK = 50, 300  # an ordinary table is cleared on this much of it
 
 
-def count_totals(cells: pa.Table, trust_labels: bool) -> int:
-    """How many of the last rows sum up the rest. One label alone may mislead: Total also sells petrol."""
-    if len(cells) < 3:
+def count_totals(cells: pa.Table) -> int:
+    """Count the rows at the end that sum up the rest: a total, and any such as "Average" beside it."""
+    cells = cells.select(range(min(cells.num_columns, MOST_COLUMNS)))
+    tail = cells[-FIRST_LOOK:]
+    summaries = np.logical_and.accumulate(_labelled(tail, SUMMARY)[::-1]).sum()
+    count = max(int(summaries), 1)
+    if len(tail) < count + 2:
         return 0
-    filled = [column for column in cells.columns if column[-1].is_valid]
-    labels, has_gaps = filled[0], len(filled) < cells.num_columns
-    cells = cells.select(range(min(cells.num_columns, MOST_COLUMNS)))
-    if matches(labels[-1:], SUMMARY)[0]:
-        found = matches(labels, SUMMARY)
-        count = int(found.sum())
-        if found[-count:].all() and len(labels[-count:].unique()) == count < len(cells) / 2:
-            is_total = matches(labels[-count:], TOTAL).any()
-            if (is_total and (trust_labels or has_gaps or count > 1)) or _are_sums(cells, 1):
-                return count
-    return int(_are_sums(cells, 1 if has_gaps else 2))
+    towers = any((np.abs(x[:, -1]) > np.abs(x[:, :-1]).sum(axis=1) / 2).any() for x in _numbers(tail[-30:]))
+    if not (summaries or towers or _are_marked(tail)[-1]):
+        return 0
+    for row in range(1, count + 1):
+        table = pa.concat_tables([cells[:-count], cells[-row:][:1]])
+        if any(_are_totals(table, numbers, [len(table) - 1]) for numbers in _numbers(table)):
+            return count
+    return 0
 
 
-def find_subtotals(cells: pa.Table) -> list[int]:
-    """The rows that each hold the sums of the rows since the one before, from the top to near the end."""
+def find_subtotals(cells: pa.Table, fewest: int) -> list[int]:
+    """Find the rows that each hold the sums of the group above, if there are at least `fewest`."""
     cells = cells.select(range(min(cells.num_columns, MOST_COLUMNS)))
-    head = cells[:LONGEST_FIRST_GROUP]
-    for mark, top in enumerate(_numbers(head) if len(cells) >= 6 else ()):
-        terms = np.nan_to_num(top)[:, :-1]
-        is_sum = _near(top[:, 1:], terms.cumsum(axis=1)) & (np.cumsum(terms != 0, axis=1) > 1)
-        for first in 1 + np.flatnonzero((is_sum & (top[:, 1:] != 0)).any(axis=0))[:5]:
-            summed, are_marked = is_sum[:, first - 1], _are_marked(head)
-            are_most = 2 * summed.sum() >= np.isfinite(top[:, first]).sum()
-            recurs = 4 * first > len(head) or len(_chain(top[summed], are_marked)) > 1
-            if recurs and (are_most or are_marked[first]):  # only now is it worth reading every row
-                values = _numbers(cells.select(np.flatnonzero(summed).tolist()))[mark]
-                if _are_subtotals(rows := _chain(values, _are_marked(cells)), values):
-                    return rows
+    head = cells[:FIRST_LOOK]
+    for reading, top in enumerate(_numbers(head) if len(cells) > 2 else ()):
+        terms = np.cumsum(top != 0, axis=1)[:, :-1]
+        is_sum = _near(top[:, 1:], top.cumsum(axis=1)[:, :-1]) & (top[:, 1:] != 0) & (terms > 1)
+        for first in 1 + np.flatnonzero(is_sum.any(axis=0))[:5]:
+            columns = is_sum[:, first - 1]
+            if not _are_totals(head, top, _running_totals(head, top[columns], first)):
+                continue
+            numbers = _numbers(cells)[reading]
+            rows = _running_totals(cells, numbers[columns], first)
+            reach_the_end = len(cells) - rows[-1] <= 2 * np.diff([-1, *rows]).max()
+            if len(rows) >= fewest and reach_the_end and _are_totals(cells, numbers, rows):
+                return rows
     return []
 
 
-def _chain(values: Floats, are_marked: NDArray[np.bool_]) -> list[int]:
-    """A group of one row is believed only if its total is marked as one."""
-    rows, sums, count = [], [0.0] * len(values), 0
-    for at, row in enumerate(np.nan_to_num(values).T.tolist()):
-        is_sum = any(row) and all(abs(x - s) <= ROUNDING * abs(s) for x, s in zip(row, sums, strict=True))
-        if is_sum and count >= (1 if are_marked[at] else 2):
-            rows.append(at)
-            sums, count = [0.0] * len(values), 0
-        else:
-            sums, count = [s + x for s, x in zip(sums, row, strict=True)], count + 1
+def _running_totals(cells: pa.Table, numbers: Floats, first: int) -> list[int]:
+    """From the `first` on, list each row that equals the sum of the rows since the one before."""
+    are_marked = _are_marked(cells)
+    may_be_total = are_marked | ~are_marked[first]  # if the first is marked, the others must be too
+    sums = numbers.cumsum(axis=1)
+    rows = [int(first)]
+    for row in np.flatnonzero(may_be_total).tolist():
+        group_size = row - rows[-1] - 1
+        is_long_enough = group_size >= (1 if are_marked[row] else 2)
+        if is_long_enough and _near(numbers[:, row], sums[:, row - 1] - sums[:, rows[-1]]).all():
+            rows.append(row)
     return rows
 
 
-def _are_subtotals(rows: list[int], values: Floats) -> bool:
-    """Rule out chance, a cycle such as 1, 2, 3, 1, 2, 3, and values that merely repeat."""
-    if len(rows) < (2 if len(values) > 1 else 3):
+def _are_totals(cells: pa.Table, numbers: Floats, rows: list[int]) -> bool:
+    """Whether each of these rows sums the rows since the one before, and looks unlike the data.
+
+    A word such as "Total" that no data row has is enough. Without one, no other cell may look like data.
+    """
+    is_data = ~np.isin(np.arange(len(cells)), rows)
+    terms = (numbers * is_data)[:, : rows[-1]]
+    totals = numbers[:, rows]
+    sums = np.add.reduceat(terms, [0, *rows[:-1]], axis=1)
+    term_count = np.count_nonzero(terms, axis=1)
+    began_earlier = (term_count[:, None] >= MANY_TERMS) & (totals > np.abs(terms).sum(axis=1, keepdims=True))
+    adds_up = (_near(totals, sums) | began_earlier).all(axis=1)
+    is_summed = adds_up & totals.any(axis=1)
+
+    has_label = _labelled(cells, TOTAL)
+    if has_label[rows].all() and not has_label[is_data].any():
+        return bool((is_summed & (term_count > 1)).any())
+    may_be_sums = adds_up & numbers.any(axis=1)  # a column of words adds up too, as zeros
+    others = [column for column, summed in zip(cells.columns, may_be_sums, strict=True) if not summed]
+    if any(_looks_like_data(column, is_data) for column in others):
         return False
-    terms = (
-        np.add.reduceat(np.nan_to_num(values[:, : rows[-1] + 1]).any(axis=0), [0, *np.add(rows[:-1], 1)]) - 1
-    )
-    reach_the_end = values.shape[1] - rows[-1] <= 2 * np.diff([-1, *rows]).max()
-    vary = 2 * len({tuple(sums) for sums in np.nan_to_num(values[:, rows]).T}) > min(len(rows), 10)
-    return bool(reach_the_end and vary and np.median(terms) >= 2)
+    # Every name in a column of names is new, so a new label needs more behind it than a blank does.
+    sum_count = (is_summed & (term_count >= FEWEST_TERMS)).sum()
+    has_new_label = any(column.take(rows).null_count == 0 for column in others)
+    return bool(sum_count >= 1 if _are_marked(cells)[rows].all() else sum_count >= 2 and has_new_label)
 
 
-def _are_marked(cells: pa.Table) -> NDArray[np.bool_]:
-    """Rows with a word for a total, or with a gap in a column that is mostly filled."""
-    marks = [matches(column, "(?i)total|sum|gesamt") for column in cells.columns]
-    gaps = [np.asarray(column.is_null()) for column in cells.columns if 2 * column.null_count < len(column)]
-    return np.asarray(np.any(marks + gaps, axis=0))
+def _looks_like_data(column: pa.ChunkedArray, is_data: Mask) -> bool:
+    """Whether one of the other rows has a cell that a data row has too, apart from its digits."""
+    shapes = pc.replace_substring_regex(pc.utf8_trim_whitespace(column), r"\d+", "0")
+    suspects = shapes.filter(~is_data & ~matches(column, TOTAL)).drop_null()
+    return bool(pc.any(pc.is_in(suspects, shapes.filter(is_data).unique())).as_py())
 
 
-def _near(values: Floats, sums: Floats) -> NDArray[np.bool_]:
-    return np.isclose(values, sums, rtol=ROUNDING, atol=0)
+def _labelled(cells: pa.Table, pattern: str) -> Mask:
+    return np.asarray(np.any([matches(column, pattern) for column in cells.columns], axis=0))
 
 
-def _are_sums(cells: pa.Table, fewest: int) -> bool:
-    """Whether at least half of the last row's numbers are the sums of their columns."""
-    tails = np.array(_numbers(cells[-FEWEST_TERMS - 1 :]))
-    are_largest = tails[..., -1] > np.fmax.reduce(tails[..., :-1], axis=-1, initial=0)
-    enough = np.maximum(fewest, np.isfinite(tails[..., -1]).sum(axis=1) / 2)
-    if not (is_likely := are_largest.sum(axis=1) >= enough).any():
-        return False
-    needed = enough[is_likely][0]
-    cells = cells.select(np.flatnonzero(are_largest.any(axis=0)).tolist())  # worth reading in every row
-    for values in _numbers(cells):
-        last, terms = values[:, -1], np.nan_to_num(values[:, :-1])
-        is_sum = _near(last, terms.sum(axis=1)) & (last > terms.max(axis=1))
-        is_sum &= ~np.isclose(last, 2 * terms[:, -1], atol=0)  # in 1, 2, 4, 8 each is nearly the sum so far
-        if (is_sum & (np.count_nonzero(terms, axis=1) >= FEWEST_TERMS)).sum() >= needed:
-            return True
-    return False
+def _are_marked(cells: pa.Table) -> Mask:
+    """Flag the rows with a word for a total, or with a blank in a column that is mostly filled."""
+    blanks = [np.asarray(column.is_null()) for column in cells.columns if 2 * column.null_count < len(column)]
+    return np.asarray(np.any([_labelled(cells, TOTAL), *blanks], axis=0))
 
 
-def _numbers(cells: pa.Table) -> tuple[Floats, Floats]:
-    """A row for each column, read with decimal points and with decimal commas."""
+def _near(values: Floats, sums: Floats) -> Mask:
+    return np.abs(values - sums) <= ROUNDING * np.abs(sums) + 1e-9
+
+
+def _numbers(cells: pa.Table) -> list[Floats]:
+    """Read the cells as (columns, rows), with decimal points and with decimal commas. A word counts as 0."""
     text = Cells(pa.chunked_array([chunk for column in cells.columns for chunk in column.chunks]))
-    point, comma = (
-        np.where(np.abs(x) < 1e300, x, np.nan)[text.codes].reshape(-1, len(cells))
-        for x in read_numbers(text.words)[:2]
-    )
-    return point, comma
+    readings = read_numbers(text.words)[:2]
+    return [np.where(np.abs(x) < 1e300, x, 0)[text.codes].reshape(-1, len(cells)) for x in readings]

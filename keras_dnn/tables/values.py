@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 
 from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.tables.cells import Cells, to_words
+from keras_dnn.tables.clocks import on_training_clock
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.dates import NAT, read_dates, read_durations
 from keras_dnn.tables.formats import Readings, format_of, readings_of, unread
-from keras_dnn.tables.levels import level_name, many_levels
+from keras_dnn.tables.levels import is_stray, level_name, many_levels
 from keras_dnn.tables.names import PADDING
 from keras_dnn.tables.numbers import SCALES, among, are_whole, fits_unit, matches, read_numbers
 
@@ -83,7 +84,8 @@ def convert(column: Column, cells: Cells, hints: Hints, before: Settled = UNSETT
     if column.kind in ("categorical", "text"):
         return Converted(as_categories(column, cells), column)
     if column.kind == "date" and cells.times is not None:
-        return Converted(without_declared(column, cells.times), column, settled=before)
+        times, notices = on_training_clock(column, cells, without_declared(column, cells.times))
+        return Converted(times, column, notices, before)
     if column.kind == "numeric" and (values := _plain_numbers(column, cells, hints, before)) is not None:
         mark = "" if are_whole(values) else "."
         learned = replace(column, decimal=mark, grouped=False, separator=hints.separator or "")
@@ -94,18 +96,23 @@ def convert(column: Column, cells: Cells, hints: Hints, before: Settled = UNSETT
     choice, notices, settled = _settle(column, cells, readings, hints, before)
     other, preferred = (readings[name] for name in sorted(readings, key=lambda name: name == choice))
     values = np.where(np.isnan(preferred), other, preferred)
+    rows = without_declared(column, values)[cells.codes]
     if column.kind == "date":
         learned = replace(column, date_format=_date_mark(cells).join(choice))
-    else:
-        thousands = matches(cells.words, r"\d,\d" if choice == "." else r"\d\.\d") & ~np.isnan(values)
-        grouped = bool(choice and thousands.any())
-        learned = replace(column, decimal=choice, grouped=grouped, separator=hints.separator or "")
-    return Converted(without_declared(column, values)[cells.codes], learned, notices, settled)
+        rows, shifted = on_training_clock(column, cells, rows)
+        return Converted(rows, learned, notices + shifted, settled)
+    thousands = matches(cells.words, r"\d,\d" if choice == "." else r"\d\.\d") & ~np.isnan(values)
+    grouped = bool(choice and thousands.any())
+    learned = replace(column, decimal=choice, grouped=grouped, separator=hints.separator or "")
+    return Converted(rows, learned, notices, settled)
 
 
 def as_levels(column: Column, cells: Cells) -> tuple[NDArray[np.intp], pa.Array]:
     """The level of each distinct spelling, and the levels' names."""
-    return many_levels(column, _spellings(column, cells))
+    way = replace(column, reason="", labels=())
+    if way not in cells.levels:
+        cells.levels[way] = many_levels(column, _spellings(column, cells))
+    return cells.levels[way]  # type: ignore[no-any-return]
 
 
 def as_categories(column: Column, cells: Cells) -> pd.Categorical:
@@ -164,9 +171,9 @@ def _plain_numbers(column: Column, cells: Cells, hints: Hints, before: Settled) 
 
 
 def _refuse_unread(column: Column, cells: Cells, readings: Readings) -> None:
-    known = set(column.missing)
     for index in np.flatnonzero(unread(column, cells, readings)):
-        if level_name(cells.spellings[index].as_py()) in known:
+        name = level_name(cells.spellings[index].as_py())
+        if name in column.missing or is_stray(column, name):
             continue
         if column.kind == "date":
             problem = "is not a date. Correct the cell, or leave it empty."

@@ -76,7 +76,7 @@ def read_sheet(content: bytes, request: Request) -> tuple[Layout, Iterator[Block
                 columns[at] = pa.array([None if cell == "" else cell for cell in cells], pa.float64())
         return block._replace(cells=pa.table(columns, names=block.cells.column_names))
 
-    return layout, map(retyped, tidied(iter([block]), layout, request.keeps_every_row))
+    return layout, map(retyped, tidied(iter([block]), layout, request))
 
 
 def _load(content: bytes, wanted: str | None) -> Sheet:

@@ -1,4 +1,4 @@
-"""What is settled on rows that the members did not train on: weights, confidence, threshold and intervals."""
+"""What is settled on rows that the members did not train on: weights, confidence and threshold."""
 
 from typing import NamedTuple
 
@@ -10,16 +10,12 @@ from keras_dnn.errors import InputError, Option
 from keras_dnn.tabular.config import DECISIONS, Config
 from keras_dnn.tabular.members import Encoded, Trained
 from keras_dnn.tabular.metrics import row_losses
-from keras_dnn.tabular.model import Margins, TableModel
 from scratch_ref import Architecture
 from scratch_ref.notation import Array
 
 PULL_TO_EQUAL = 2.0  # in rows' worth of loss: it matters on small tables, where a lead may be luck
 PULL_TO_ONE = 20.0  # likewise
 SHARPENINGS = (1.0, 0.9, 1.05, 1.1, 1.2, 1.3, 1.45, 1.6)
-FEWEST_ERRORS, KNOT_ROWS, MOST_KNOTS = 20, 60, 12
-MOST_SLOPES, SLOPE_ROWS = 256, 20_000
-QUANTILES = np.linspace(0, 1, 401)
 
 
 class HeldOut(NamedTuple):
@@ -33,7 +29,7 @@ class HeldOut(NamedTuple):
 
 def out_of_fold(results: list[Trained], encoded: Encoded) -> HeldOut:
     rows, outputs = _averaged(results)
-    outputs = outputs * encoded.spread + encoded.shift
+    outputs = outputs * encoded.spread + encoded.shift + encoded.offset[rows]
     return HeldOut(encoded.matrix(rows), encoded.dataset.targets(rows), outputs, encoded.weights(rows))
 
 
@@ -123,37 +119,3 @@ def choose_threshold(config: Config, held_out: HeldOut) -> float:
         enough = np.flatnonzero(hits >= (config.min_precision or 0) * found)
         best = enough[-1] if len(enough) else np.argmax(hits / (found + 1))
     return float(np.clip(-cuts[best], 0, 1))
-
-
-def fit_margins(model: TableModel, held_out: HeldOut) -> Margins | None:
-    """A row's likely error follows its ŷ, and then whichever inputs say more about it."""
-    if model.classes is not None or model.units > 1 or len(held_out.outputs) < FEWEST_ERRORS:
-        return None
-    rows = np.linspace(0, len(held_out.outputs) - 1, min(len(held_out.outputs), SLOPE_ROWS)).astype(int)
-    outputs = model.bounded(held_out.outputs[rows, 0])
-    errors = held_out.targets[rows, 0] - outputs
-    sizes = np.abs(errors) + max(1e-3 * np.abs(errors).mean(), np.finfo(float).tiny)
-    parts = np.array_split(np.argsort(outputs), np.clip(len(rows) // KNOT_ROWS, 1, MOST_KNOTS))
-    knots, means = ([float(values[part].mean()) for part in parts] for values in (outputs, sizes))
-    by_output = np.interp(outputs, knots, means)
-
-    X = held_out.matrix[rows, : min(MOST_SLOPES, len(rows) // 10)].astype(float)
-    slopes, tilt = ridge_left_out(X, np.log(sizes / by_output + 0.2))
-    limits = np.quantile(tilt, [0.005, 0.995])
-    scaled = errors / (by_output * np.exp(tilt.clip(*limits) - limits.mean()))
-    quantiles = np.quantile(scaled, QUANTILES, method="weibull")
-    return Margins(*(tuple(np.ravel(part).tolist()) for part in (knots, means, slopes, limits, quantiles)))
-
-
-def ridge_left_out(X: Array, y: Array) -> tuple[Array, Array]:
-    """The slopes under the best penalty, and X · slopes for each row as if it had been left out."""
-    centre, y = X.mean(axis=0), y - y.mean()
-    variances, directions = np.linalg.eigh((X - centre).T @ (X - centre))
-    turned = (X - centre) @ directions
-
-    def solve(penalty: float) -> tuple[Array, Array]:
-        slopes, leverage = y @ turned / (variances + penalty), turned**2 @ (1 / (variances + penalty))
-        return directions @ slopes, y - (y - turned @ slopes) / (1 - leverage)
-
-    slopes, left_out = min(map(solve, 4.0 ** np.arange(1, 11)), key=lambda found: np.sum((y - found[1]) ** 2))
-    return slopes, left_out + centre @ slopes

@@ -36,6 +36,11 @@ class Config:
     bins: int | Auto = "auto"
     loss: str = "auto"
     quantile: float | None = None
+    min_frequency: int = 3
+    subject_offsets: bool = True
+    drop_outliers: bool = True
+    clip: bool = True
+    positive: object = None
     class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
     threshold: float = 0.5
     costs: Sequence[float] | None = None
@@ -53,6 +58,7 @@ class Config:
         one_of("engine", self.engine, ("keras", "numpy"))
         _at_most("members", chosen(self.members, 1), 1, MAX_MEMBERS)
         _at_most("bins", chosen(self.bins, 0), 0, MAX_BINS)
+        whole_number("min_frequency", self.min_frequency)
         if self.early_stopping not in (True, False, "auto"):
             raise InputError(f"early_stopping must be True, False or auto; got {self.early_stopping!r}")
         if self.n_jobs is not None and not (isinstance(self.n_jobs, int | np.integer) and self.n_jobs):
@@ -87,7 +93,7 @@ class Config:
 
     def check_task(self, task: str, classes: int) -> None:
         for names, fits, need in (
-            (DECISIONS, task == "binary", "a target with two classes"),
+            ([*DECISIONS, "positive"], task == "binary", "a target with two classes"),
             (["class_weight"], classes > 0, "a target with classes"),
             (["loss", "quantile"], task == "regression", "a target of numbers"),
         ):

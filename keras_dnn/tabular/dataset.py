@@ -11,6 +11,8 @@ from keras_dnn.tabular.copies import Fingerprint
 from keras_dnn.tabular.encoding.raw import Inputs
 from scratch_ref.notation import Array
 
+THE_WEIGHTS = "the weights"  # the reason of the column that holds them
+
 
 class Split(NamedTuple):
     """How the rows depend on each other, and so which must be held out together."""
@@ -54,6 +56,10 @@ class Dataset:
         return replace(
             self, inputs=inputs, truth=truth, weight=weight, units=units, frame=None, fingerprint=None
         )
+
+    def less(self, offset: Array) -> "Dataset":
+        """Subtract an offset, (rows, outputs), from a target of numbers."""
+        return replace(self, truth=(self.targets() - offset).reshape(self.truth.shape))
 
     def targets(self, rows: Array | slice = slice(None)) -> Array:
         """What ŷ should be, a row per example."""

@@ -1,7 +1,6 @@
 """The scikit-learn face of `fit`."""
 
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -14,17 +13,17 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from keras_dnn.errors import DataWarning, InputError, Notice, Option
+from keras_dnn.errors import InputError, Notice, Option, warn
 from keras_dnn.files import AnyPath
 from keras_dnn.progress import OnProgress
 from keras_dnn.tables import AS_ASKED, MAX_CLASSES, as_frame, check_width, describe_frame, positional
 from keras_dnn.tabular.config import PARAMETERS, Config, share
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.encoding.raw import Inputs, to_inputs, unnamed_columns
-from keras_dnn.tabular.fitting import fit
-from keras_dnn.tabular.labels import class_weights, target_column
+from keras_dnn.tabular.fitting import decision_notices, fit
+from keras_dnn.tabular.labels import class_weights, target_column, with_positive
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.model_file import read_saved, save_model
+from keras_dnn.tabular.model_file import from_bytes, read_saved, save_model, subject_notices, to_bytes
 from keras_dnn.tabular.prediction import intervals
 from keras_dnn.tabular.preparing import Wishes, check_memory, prepare
 from keras_dnn.tabular.reasons import effects
@@ -63,6 +62,11 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         bins: int | str = "auto",
         loss: str = "auto",
         quantile: float | None = None,
+        min_frequency: int = 3,
+        subject_offsets: bool = True,
+        drop_outliers: bool = True,
+        clip: bool = True,
+        positive: object = None,
         class_weight: dict[Any, float] | str | None = None,
         threshold: float = 0.5,
         costs: Sequence[float] | None = None,
@@ -118,8 +122,10 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         weight = checked_weights(sample_weight, len(X))
         check_memory(len(X), columns)
         dataset = Dataset(columns, to_inputs(X, columns), truth, task, classes, target, weight, frame=frame)
+        dataset = with_positive(dataset, config.positive)
         if config.class_weight is not None and classes is not None:  # as in scikit-learn, it weighs the rows
-            by_class = class_weights(config.class_weight, dataset)[truth] * (1 if weight is None else weight)
+            by_class = class_weights(config.class_weight, dataset)[dataset.truth]
+            by_class *= 1 if weight is None else weight
             dataset = replace(dataset, weight=checked_weights(by_class, len(X)))
             config = replace(config, class_weight=None)
 
@@ -129,9 +135,12 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
             if frame is None
             else frame.iloc[:, ignored].set_axis([columns[j].name for j in ignored], axis=1)
         )
-        dataset, found = prepare(dataset, wishes, unused)
-        warn([*notices, *found, *split_notice(dataset)])
+        dataset, found = prepare(dataset, config, wishes, unused)
+        for notice in (*notices, *found, *split_notice(dataset)):
+            warn(notice)
         model = fit(dataset, config, on_progress)
+        for notice in decision_notices(model, config, dataset):
+            warn(notice)
         named = frame is not None and all(isinstance(label, str) for label in frame.columns)
         return self._become(model, named)
 
@@ -177,10 +186,11 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
                     f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
                     f"{len(columns)} features as input."
                 )
-        inputs = to_inputs(frame, columns)
+        inputs = to_inputs(frame, columns, warn)
         if self.model_ not in FAMILIAR:
             FAMILIAR[self.model_] = Familiar(model)
-        warn(Surprises(model, FAMILIAR[self.model_]).count(inputs).notices(), depth=4)
+        for notice in Surprises(model, FAMILIAR[self.model_]).count(inputs).notices():
+            warn(notice)
         return inputs
 
     def predict(self, X: Any) -> Array:
@@ -215,6 +225,20 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
     def save(self, path: AnyPath) -> None:
         """Write one .keras file, which `keras_dnn.load` and plain Keras both open."""
         save_model(self._model(), self.get_params(), path, named=hasattr(self, "feature_names_in_"))
+        for notice in subject_notices(self.model_):
+            warn(notice)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the model as the bytes of its file, which every later release can read."""
+        state = dict(vars(self))
+        if "model_" in state:
+            state["model_"] = to_bytes(self.model_, {}, named=True)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = Config().parameters | state  # a later release may have more parameters
+        if "model_" in state:
+            self.model_ = from_bytes(state["model_"]).model
 
     def __dir__(self) -> list[str]:
         """scikit-learn, notebooks and editors try every attribute listed, which would build a Keras model."""
@@ -228,6 +252,8 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
 
 class DNNClassifier(ClassifierMixin, DNNEstimator):  # type: ignore[misc]
     """An average of dense networks that classifies rows."""
+
+    __module__ = "keras_dnn"  # the name that a pickle holds, whichever file the class is in
 
     @property
     def classes_(self) -> Any:
@@ -276,6 +302,8 @@ class DNNClassifier(ClassifierMixin, DNNEstimator):  # type: ignore[misc]
 class DNNRegressor(RegressorMixin, DNNEstimator):  # type: ignore[misc]
     """An average of dense networks that predicts one or more numbers for each row."""
 
+    __module__ = "keras_dnn"
+
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """A lower and an upper end for each row, which hold the truth in this share of rows."""
         return intervals(self._model(), self._inputs(X), level)
@@ -321,11 +349,6 @@ def split_notice(dataset: Dataset) -> list[Notice]:
             column=column,
         )
     ]
-
-
-def warn(notices: Iterable[Notice], depth: int = 3) -> None:
-    for notice in notices:
-        warnings.warn(DataWarning(notice), stacklevel=depth)
 
 
 def checked_weights(sample_weight: Any, rows: int) -> Array | None:

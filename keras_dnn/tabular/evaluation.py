@@ -7,8 +7,8 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from keras_dnn.errors import InputError, Notice, Option
-from keras_dnn.tables import Column, Source, Table, fold, listing, name_in, read_batches
+from keras_dnn.errors import Excerpt, InputError, Notice, Option
+from keras_dnn.tables import Column, Source, Table, fold, listing, locate, name_in, read_batches, typed_values
 from keras_dnn.tabular.copies import row_hashes
 from keras_dnn.tabular.encoding.raw import Inputs, in_use, to_inputs
 from keras_dnn.tabular.labels import target_column
@@ -28,20 +28,27 @@ def evaluate(
     *,
     target: str | None = None,
     threshold: float | None = None,
+    weighted: bool = True,
     **reading: Any,
 ) -> Scored:
     """Score a fitted estimator, or the path of a saved one, on a file or a DataFrame that has the answers.
 
     `target` names their column, if the model does not know it or the file calls it something else.
+    If `weighted`, rows count by the column that weighted them in training.
     `reading` says how the file is written, as in `read_table`.
     """
     trained = as_model(model, threshold)
     column = answers_column(trained, target)
-    table = source if isinstance(source, Table) else read_answers(source, trained.columns, column, **reading)
+    weight = trained.weight_column if weighted else None
+    table = source
+    if not isinstance(table, Table):
+        table = read_answers(table, trained.columns, column, keep_if_present=weight, **reading)
+    weights, unweighted = inherited_weights(table, weight)
     inputs, truth = to_inputs(table.frame, trained.columns), positions(column, table)
     outputs = check_outputs(trained.outputs(inputs), table.lines)
     notices = [
         *table.notices,
+        *unweighted,
         *Surprises(trained).count(inputs).notices(),
         *seen_notices(trained, inputs, truth),
     ]
@@ -49,7 +56,32 @@ def evaluate(
         notices.append(_unseen_labels(column, cast(pd.Series, table.target)[truth == UNSEEN], len(truth)))
     by = trained.split.column
     units = pd.factorize(table.frame[by], sort=True)[0] if by in table.frame else None
-    return Scored(replace(trained, target=column), table.frame, truth, outputs, None, units, notices)
+    return Scored(replace(trained, target=column), table.frame, truth, outputs, weights, units, notices)
+
+
+def inherited_weights(table: Table, name: str | None) -> tuple[Array | None, list[Notice]]:
+    """Read the rows' weights from the column that training used, or say that the table lacks it."""
+    if name is None:
+        return None, []
+    if fold(name) in map(fold, table.other_columns):
+        return row_weights(table, name)[1], []
+    text = (
+        f"The model was trained with the weights in {name!r}, which this table lacks. All rows count equally."
+    )
+    return None, [Notice(text, topic="no weights", column=name)]
+
+
+def row_weights(table: Table, name: str) -> tuple[str, Array]:
+    """Find the column of weights, and return its exact name and its values."""
+    columns = table.other_columns
+    name = list(columns)[locate([name], list(columns))[0]]
+    weights = np.asarray(typed_values(columns[name].to_frame(name), [Column(name, "numeric")])[name])
+    if (bad := ~(weights >= 0)).any():
+        line = int(table.lines[bad][0])
+        raise InputError(f"The weight {name!r} is blank or negative on line {line}.", column=name, line=line)
+    if not weights.any():
+        raise InputError(f"The weights in {name!r} are all 0.", column=name)
+    return name, weights
 
 
 def read_answers(
@@ -98,7 +130,8 @@ def positions(target: Column, table: Table) -> Array:
 
 
 def seen_notices(model: TableModel, inputs: Inputs, truth: Array) -> list[Notice]:
-    share = model.fingerprint.share_seen(row_hashes(inputs, truth)[1]) if model.fingerprint else 0
+    hashes = row_hashes(inputs, truth)[1]
+    share = sum(each.share_seen(hashes) for each in (model.fingerprint, *model.earlier_fingerprints) if each)
     if share < MANY_SEEN:
         return []
     which = "these rows" if share > 0.95 else f"about {round(share, 1):.0%} of these rows"
@@ -111,8 +144,9 @@ def _unseen_labels(target: Column, unseen: pd.Series, total: int) -> Notice:
         known = listing([repr(label) for label in target.labels])
         raise InputError(f"The model predicts {known}, but {target.name!r} holds only {new}.")
     return Notice(
-        f"The target has a label unseen in training in {rows(len(unseen))}: {new}. "
-        "Accuracy counts those as mistakes; log loss and ROC AUC leave them out.",
+        f"The target has a label unseen in training in {rows(len(unseen))}",
+        Excerpt(f": {new}"),
+        ". Accuracy counts those as mistakes; log loss and ROC AUC leave them out.",
         topic="unseen label",
         column=target.name,
     )

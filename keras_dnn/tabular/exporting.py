@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_dnn.errors import InputError
+from keras_dnn.errors import InputError, warn
 from keras_dnn.files import AnyPath, check_output, located, writing, writing_folder
 from keras_dnn.tables import Levels
 from keras_dnn.tabular.encoding.encoder import number_features
@@ -64,7 +64,9 @@ def keras_inputs(model: Any, frame: pd.DataFrame) -> dict[str, Array]:
     """The frame's columns as the saved graph and its exports take them."""
     trained = as_model(model)
     names = input_names(record(trained))
-    return {names[name]: x for name, x in raw_columns(trained, to_inputs(frame, trained.columns)).items()}
+    return {
+        names[name]: x for name, x in raw_columns(trained, to_inputs(frame, trained.columns, warn)).items()
+    }
 
 
 def keras_model(model: TableModel, raw: bool = True) -> Any:

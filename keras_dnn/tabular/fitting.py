@@ -5,31 +5,36 @@ from itertools import cycle
 
 import numpy as np
 
-from keras_dnn.errors import InputError, Option
+from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.progress import OnProgress, stages
 from keras_dnn.tabular.baseline import fit_baseline
 from keras_dnn.tabular.calibration import (
     choose_threshold,
-    fit_margins,
     out_of_fold,
     sharpened,
     weighted,
 )
-from keras_dnn.tabular.config import Config
+from keras_dnn.tabular.config import DECISIONS, Config
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.encoding.learning import Encoding, learn_encoding
 from keras_dnn.tabular.encoding.survey import SAMPLE_CELLS
-from keras_dnn.tabular.labels import class_weights, spellings_of
+from keras_dnn.tabular.ensemble import Member
+from keras_dnn.tabular.intervals import fit_margins
+from keras_dnn.tabular.labels import class_weights, labels_of, spellings_of
 from keras_dnn.tabular.lenses import Lens, lens_for
-from keras_dnn.tabular.linear_part import with_linear_part
+from keras_dnn.tabular.linear_part import edge_slopes, subject_offsets, with_linear_part
 from keras_dnn.tabular.members import Encoded, Job, Trained, train_members
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.recipe import Recipe
 from keras_dnn.tabular.splitting import FOLDS, deal
+from keras_dnn.tabular.trend import trend_at
+from keras_dnn.tabular.warm_start import going_on, with_memory_of
 from scratch_ref import Architecture
 from scratch_ref.notation import Array
 
 FOLD_ROWS = 10_000  # a member validates on about this many rows at most
+PILE_SHARE = 0.1
+FIRST_LOOK, LONG_LOOK = 200, 20_000  # rows. The first few mostly show two decisions.
 GOING_ON_RATE = 0.003  # low enough that a trained member keeps what it knows
 
 
@@ -45,16 +50,18 @@ def fit(
     """Given a model to `start` from, its members go on training, and its encoding stays."""
     check_target(dataset, config)
     random, recipe = config.random(), Recipe(config, dataset.rows, for_scoring)
+    if for_scoring:  # a level has fewer rows in a fold than in the table
+        config = replace(config, min_frequency=max(round(config.min_frequency * (1 - 1 / FOLDS)), 1))
     if start is None:
         encoding = learn_encoding(dataset, config, random)
-        encoded = Encoded(dataset, encoding.encoder, encoding.numbers, config.dtype, config.loss)
+        trend, subject = encoding.trend, None
+        offset = trend_at(trend, encoding.encoder, encoding.numbers)
+        encoded = Encoded(dataset, encoding.encoder, encoding.numbers, config.dtype, config.loss, offset)
         jobs = new_jobs(recipe, encoding, encoded, random)
     else:
-        encoder = replace(start.encoder, edges=(), subject=None)
-        numbers = encoder.to_numbers(dataset.inputs)
-        encoded = Encoded(dataset, encoder, numbers, config.dtype, start.members[0].arch.loss)
-        jobs = further_jobs(recipe, start, encoded, random)
-    linear = fit_baseline(encoded, jobs[0].arch, random) if baseline else None
+        encoded, earlier, trend, subject = going_on(start, dataset, config, random)
+        jobs = further_jobs(recipe, earlier, encoded, validation_folds(recipe, dataset, random), random)
+    linear = fit_baseline(dataset, encoded, trend, jobs[0].arch, random) if baseline else None
     results = train_in_turn(recipe, jobs, encoded, on_progress)
 
     if recipe.in_rounds and len(jobs[0].validation_rows):
@@ -74,13 +81,17 @@ def fit(
         guess=tuple(guess_of(dataset, jobs[0].arch).tolist()),
         split=dataset.split,
         fingerprint=dataset.fingerprint,
-        spellings=(start.spellings if start else {}) | spellings_of(dataset),
+        spellings=spellings_of(dataset),
     )
+    if start:
+        model = with_memory_of(start, model, dataset)
     held_out = out_of_fold(results, encoded)
     model = replace(model, threshold=choose_threshold(config, held_out))
     if not for_scoring:
         model = replace(model, margins=fit_margins(model, held_out))
-    return with_linear_part(model, encoded, random)
+    if config.subject_offsets and not start:
+        subject = subject_offsets(model, dataset)
+    return with_linear_part(model, trend, edge_slopes(model, encoded, trend, random), subject)
 
 
 def check_target(dataset: Dataset, config: Config) -> None:
@@ -94,7 +105,9 @@ def new_jobs(recipe: Recipe, encoding: Encoding, encoded: Encoded, random: np.ra
     sample = encoded.matrix(
         np.arange(0, dataset.rows, dataset.rows * encoding.encoder.width // SAMPLE_CELLS + 1)
     )
-    lenses = {style: lens_for(style, recipe.config, encoding, sample) for style in recipe.styles}
+    # A forecast breaks the correlations among a calendar's columns, and whitening would magnify that.
+    may_whiten = dataset.split.kind != "time"
+    lenses = {style: lens_for(style, recipe.config, encoding, sample, may_whiten) for style in recipe.styles}
     for k, seed in enumerate(random.integers(2**31, size=recipe.members).tolist()):
         style = recipe.styles[k % len(recipe.styles)]
         arch = recipe.architecture(style, len(lenses[style].gains), dataset.outputs, dataset.task)
@@ -104,14 +117,12 @@ def new_jobs(recipe: Recipe, encoding: Encoding, encoded: Encoded, random: np.ra
 
 
 def further_jobs(
-    recipe: Recipe, start: TableModel, encoded: Encoded, random: np.random.Generator
+    recipe: Recipe, members: list[Member], encoded: Encoded, folds: list[Array], random: np.random.Generator
 ) -> list[Job]:
-    folds, width, jobs = validation_folds(recipe, encoded.dataset, random), encoded.encoder.width, []
-    for k, member in enumerate(start.members):
+    width, jobs = encoded.encoder.width, []
+    for k, member in enumerate(members):
         arch, parameters, _ = member.rescaled(-encoded.shift / encoded.unit, 1 / encoded.unit)
-        arch = replace(arch, layer_sizes=(width, *arch.layer_sizes[1:]))
         settings, seed = recipe.settings(GOING_ON_RATE, arch), int(random.integers(2**31))
-        parameters = parameters | {"W1": parameters["W1"][:, :width]}
         jobs.append(Job(arch, settings, parameters, seed, Lens(np.ones(width)), folds[k]))
     return jobs
 
@@ -141,10 +152,40 @@ def validation_folds(recipe: Recipe, dataset: Dataset, random: np.random.Generat
 
 
 def bounds_of(dataset: Dataset, config: Config) -> tuple[float, ...]:
-    """An amount is never negative, and a share never above 1."""
-    if dataset.classes is not None or config.is_linear or dataset.truth.min() < 0:
+    """Bound the predictions at 0, or at 0 and 1, if the targets pile up there as claims or shares do."""
+    if dataset.classes is not None or config.is_linear or not config.clip or dataset.truth.min() < 0:
         return ()
-    return (0.0, 1.0) if dataset.truth.max() <= 1 else (0.0,)
+    targets = dataset.targets().T
+    if dataset.truth.max() <= 1 and all(piles_up(y, 0) or piles_up(y, 1) for y in targets):
+        return (0.0, 1.0)
+    return (0.0,) if all(piles_up(y, 0) for y in targets) else ()
+
+
+def piles_up(values: Array, bound: float) -> bool:
+    """Whether many values equal the bound, or clearly more than equal the nearest other value."""
+    distance = np.abs(values - bound)
+    at_bound = np.count_nonzero(distance == 0)
+    beside = np.count_nonzero(distance == distance[distance > 0].min(initial=np.inf))
+    return bool(at_bound >= PILE_SHARE * len(values) or at_bound - beside > 3 * np.sqrt(at_bound + beside))
+
+
+def decision_notices(model: TableModel, config: Config, dataset: Dataset) -> list[Notice]:
+    """Say so if a classifier gives every training row the same label."""
+    if model.classes is None:
+        return []
+    for rows in (FIRST_LOOK, LONG_LOOK):
+        sample = dataset.inputs.take(slice(None, None, dataset.rows // rows + 1))
+        choices = np.unique(model.choices(model.outputs(sample)))
+        if len(choices) > 1:
+            return []
+    labels = labels_of(model)
+    parts: list[str | Option] = [f"The model predicts {labels[choices[0]]!r} for every row. "]
+    if model.task == "binary":
+        parts.append(f"The positive class is {labels[1]!r}, and the threshold is {model.cutoff:.2g}. Check ")
+        parts += [Option("positive"), " and ", [*config.changed(*DECISIONS), Option("threshold")][0], "."]
+    else:
+        parts += ["To favour the other classes, use ", Option("class_weight"), "."]
+    return [Notice(*parts, topic="one decision")]
 
 
 def guess_of(dataset: Dataset, arch: Architecture) -> Array:

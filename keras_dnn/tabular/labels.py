@@ -1,7 +1,7 @@
 """A class has two forms: its value in Python, such as 1 or True, and its label, as a file spells it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.errors import InputError
-from keras_dnn.tables import Column, listing, name_in
+from keras_dnn.tables import Column, level_name, listing, name_in
 from keras_dnn.tables.levels import MISSING_TEXT, TRUTH
+from keras_dnn.tables.target import class_order
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.encoding.lookups import lowered
 from keras_dnn.tabular.model import TableModel
@@ -34,7 +35,24 @@ def target_column(name: str, classes: Array | None) -> Column:
     if classes is None:
         return Column(name, "numeric")
     is_boolean = classes.dtype.kind == "b" or set(classes.tolist()) == {0, 1}
-    return Column(name, "categorical", boolean=is_boolean, labels=tuple(map(str, classes)))
+    labels = tuple(map(str, classes))
+    are_alike = len(set(map(level_name, labels))) < len(labels)
+    return Column(name, "categorical", boolean=is_boolean, exact_spelling=are_alike, labels=labels)
+
+
+def with_positive(dataset: Dataset, positive: object) -> Dataset:
+    """Put the positive one of two classes second: the one asked for, or else by spelling and rarity."""
+    if dataset.classes is None or dataset.task != "binary":
+        return dataset
+    target = dataset.target or target_column("y", dataset.classes)
+    if positive is None:
+        second = class_order(target.labels, np.bincount(dataset.truth, minlength=2))[1]
+    else:
+        second = find_label(target, positive)
+    if second == 1:
+        return dataset
+    swapped = dataset.target and replace(target, labels=target.labels[::-1])
+    return replace(dataset, classes=dataset.classes[::-1], truth=1 - dataset.truth, target=swapped)
 
 
 def labels_of(model: TableModel) -> tuple[str, ...]:
@@ -75,19 +93,17 @@ def spellings_of(dataset: Dataset) -> dict[str, dict[str, str]]:
             if cells.dtype == object:  # it may hold lists, which cannot be hashed
                 cells = cells[[isinstance(cell, str) for cell in cells]]
             cells = (cell for cell in pd.unique(cells) if isinstance(cell, str))
-            levels = {lowered(cell).decode(): name_in(column, cell) or "" for cell in cells}
-            found[column.name] = {cell: level for cell, level in levels.items() if cell != level}
+            found[column.name] = _other_spellings(column, cells)
     return found
 
 
 def with_usual_spellings(model: TableModel) -> TableModel:
-    """A saved graph can only lower A to Z and look a cell up. So list the other ways to write each level."""
-    columns, spellings = {column.name: column for column in model.columns}, {}
+    """List the other ways to write each stored level, since a saved graph can only lower A to Z."""
+    columns = {column.name: column for column in model.columns}
+    spellings = {}
     for category in model.encoder.categories:
-        column, cells = (
-            columns[category.name],
-            [*MISSING_TEXT, *TRUTH, *columns[category.name].missing, "na", " "],
-        )
+        column = columns[category.name]
+        cells = [*MISSING_TEXT, *TRUTH, *column.missing, "na", " "]
         for level in category.levels:
             cells += [
                 f" {level}",
@@ -97,7 +113,14 @@ def with_usual_spellings(model: TableModel) -> TableModel:
                 level.title(),
                 level.capitalize(),
             ]
-        usual = {lowered(cell).decode(): name_in(column, cell) or "" for cell in sorted(cells)}
-        found = {cell: level for cell, level in usual.items() if cell != level and level in category.levels}
-        spellings[category.name] = found | model.spellings.get(category.name, {})
+        found = _other_spellings(column, sorted(cells)) | model.spellings.get(category.name, {})
+        stored = model.encoder.levels(category.name)
+        spellings[category.name] = {cell: level for cell, level in found.items() if level in stored}
     return replace(model, spellings=spellings)
+
+
+def _other_spellings(column: Column, cells: Iterable[str]) -> dict[str, str]:
+    """Map each cell, as a saved graph sees it, to its level where the two differ."""
+    seen_as = str if column.exact_spelling else lambda cell: lowered(cell).decode()
+    levels = {seen_as(cell): name_in(column, cell) or "" for cell in cells}
+    return {cell: level for cell, level in levels.items() if cell != level}

@@ -32,7 +32,7 @@ class Lens(NamedTuple):
         return np.asarray(np.hstack([W1[:, :mixed] @ self.whitening.T, W1[:, mixed:]]) * self.gains)
 
 
-def lens_for(style: Style, config: Config, encoding: Encoding, sample: Array) -> Lens:
+def lens_for(style: Style, config: Config, encoding: Encoding, sample: Array, may_whiten: bool) -> Lens:
     """The matrix starts with the numbers, and ends with the bins."""
     encoder = encoding.encoder
     numbers, plain = len(encoder.numbers), encoder.width - encoder.bins
@@ -41,7 +41,7 @@ def lens_for(style: Style, config: Config, encoding: Encoding, sample: Array) ->
         gains[:numbers] = 1 / sample[:, :numbers].std(axis=0, dtype=float).clip(LEAST_DEVIATION)
     gains[plain:] *= style.bin_gain or 1  # bins that the user asked for are read by every member
     gains = gains if style.bin_gain or config.bins != "auto" else gains[:plain]
-    if style.whitened and 1 < numbers <= min(MOST_WHITENED, len(sample) / ROWS_EACH):
+    if style.whitened and may_whiten and 1 < numbers <= min(MOST_WHITENED, len(sample) / ROWS_EACH):
         return Lens(gains, whitening(sample[:, :numbers] * gains[:numbers]))
     return Lens(gains)
 

@@ -1,21 +1,22 @@
-"""The linear part beside the members. It is 0 for the rows that they are good at.
+"""The linear part beside the members, which adds what they cannot know.
 
-The members see no number beyond those of training, so it carries on the trends that hold up to the edge.
-They do not see who a subject is either, so it adds how far a known one tends to lie from their answer.
+It holds a series' trend. It carries on the slopes that hold up to the edge of a number's range, since the
+members see no number beyond it. And it adds how far a known subject tends to lie from their answer.
 """
 
 from dataclasses import replace
-from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.encoding.effects import best_penalty, keyed, level_sums
 from keras_dnn.tabular.encoding.encoder import HUGE, Edge, number_features
 from keras_dnn.tabular.encoding.lookups import Lookup
 from keras_dnn.tabular.ensemble import average, linear_member
 from keras_dnn.tabular.members import Encoded
 from keras_dnn.tabular.model import TableModel
+from keras_dnn.tabular.trend import Slopes, trend_at
 from scratch_ref.notation import Array
 
 TREND_NUMBERS, TREND_ROWS = 10, 16  # the most that are followed, and the rows that each is tried on
@@ -35,25 +36,39 @@ IN_TIME = Approach(np.linspace(0, 0.6, 21), 0.0)  # a series wanders, so its tre
 HOLDING = 0.7  # with this much, it goes on in full
 
 
-def with_linear_part(model: TableModel, encoded: Encoded, random: np.random.Generator) -> TableModel:
-    slopes = trends(model, encoded, random) if model.classes is None and model.encoder.bends else {}
-    subject = subject_offsets(model, encoded)
-    if not slopes and not subject:
+def with_linear_part(
+    model: TableModel, trend: Slopes, edges: dict[Edge, Array], subject: Lookup | None
+) -> TableModel:
+    """Put the linear part together, and give the encoder the inputs that it reads."""
+    if not (trend or edges or subject):
         return model
-    encoder = replace(model.encoder, edges=tuple(slopes), subject=subject)
+    along_ramps = np.zeros((model.units, model.encoder.width))
+    for ramp, slope in trend.items():
+        along_ramps[:, model.encoder.ramp_inputs[ramp]] = slope
     offsets = np.eye(model.units)[:, : model.units * bool(subject)]
-    W = np.column_stack([np.zeros((model.units, model.encoder.width)), *slopes.values(), offsets])
+    W = np.column_stack([along_ramps, *edges.values(), offsets])
+    encoder = replace(model.encoder, edges=tuple(edges), subject=subject)
+    baseline = model.baseline and model.baseline.with_inputs(encoder.width)
+    if baseline and trend:  # a straight line carries a trend on too
+        along = {j for j, _ in trend}
+        is_shared = [True] * model.encoder.width + [edge.number in along for edge in edges]
+        shared = np.pad(is_shared, (0, offsets.shape[1])) * W
+        baseline = linear_member(baseline.parameters["W1"] + shared, baseline.parameters["b1"])
     return replace(
         model,
         encoder=encoder,
         members=tuple(member.with_inputs(encoder.width) for member in model.members),
-        baseline=model.baseline and model.baseline.with_inputs(encoder.width),
+        baseline=baseline,
         linear_part=linear_member(W, np.zeros(model.units)),
     )
 
 
-def trends(model: TableModel, encoded: Encoded, random: np.random.Generator) -> dict[Edge, Array]:
+def edge_slopes(
+    model: TableModel, encoded: Encoded, trend: Slopes, random: np.random.Generator
+) -> dict[Edge, Array]:
     """For each edge, how much ŷ gains over one range beyond it."""
+    if model.classes is not None or not model.encoder.bends:
+        return {}
     encoder, dataset, found = model.encoder, encoded.dataset, {}
     rows = random.choice(dataset.rows, min(dataset.rows, TREND_ROWS), replace=False)
     for j, column in followed(model, encoded):
@@ -63,6 +78,7 @@ def trends(model: TableModel, encoded: Encoded, random: np.random.Generator) -> 
         for upper, edge, other in ((False, low, high), (True, high, low)):
             numbers[:, j] = np.repeat(edge + inwards * (other - edge), len(rows))
             outputs = average(encoder.to_matrix(numbers, inputs), model.ensemble)
+            outputs += trend_at(trend, encoder, numbers)
             slope = lasting_slope(
                 inwards, levelled, outputs.reshape(len(inwards), len(rows), -1).mean(axis=1)
             )
@@ -89,36 +105,47 @@ def followed(model: TableModel, encoded: Encoded) -> list[tuple[int, str]]:
     pull = sum(np.square(member.parameters["W1"]).sum(axis=0) for member in model.members)
     ranked = np.argsort(-np.bincount(encoder.sources, pull)[: len(features)], kind="stable")
     sample = encoded.inputs.numbers[:: max(encoded.dataset.rows // 1000, 1)]
-    found = (
-        (j, column)
-        for j, (name, column) in ((j, features[j]) for j in ranked.tolist())
-        if name in (column, f"{column}: time")
-        and encoder.numbers[j].scale
-        and encoder.numbers[j].high < HUGE  # format 1 kept no range
-        and len(np.unique(sample[:, j])) > 4
-    )
-    return list(islice(found, TREND_NUMBERS))
+    found: list[tuple[int, str]] = []
+    for j in ranked.tolist():
+        name, column = features[j]
+        number = encoder.numbers[j]
+        if name not in (column, f"{column}: time") or not number.scale or number.high == HUGE:
+            continue  # format 1 kept no range
+        if encoded.dataset.split[:2] == ("time", column):
+            found.insert(0, (j, column))
+        elif len(found) < TREND_NUMBERS and len(np.unique(sample[:, j])) > 4:
+            found.append((j, column))
+    return found
 
 
-def subject_offsets(model: TableModel, encoded: Encoded) -> Lookup | None:
-    """One Newton step on each subject's loss, shrunk as far as suits the subject's other rows."""
-    dataset, name = encoded.dataset, encoded.dataset.subject
-    if name is None or not any(
-        c.name == name and c.kind in ("numeric", "categorical") for c in model.columns
-    ):
-        return None
+def subject_offsets(model: TableModel, dataset: Dataset) -> Lookup | None:
+    """Find how far each subject lies from the model's answer, and add that to any offsets that it has.
+
+    It is one Newton step on each subject's loss, shrunk as far as suits the subject's other rows.
+    """
+    name, known = dataset.subject, model.encoder.subject
+    if not any(c.name == name and c.kind in ("numeric", "categorical") for c in model.columns):
+        return known
+    if name is None or (known and known.column != name):
+        return known
     if model.members[0].arch.loss in ("absolute", "quantile"):  # a mean would undo what they aim at
         return None
-    chunks = np.array_split(np.arange(dataset.rows), dataset.rows // 10_000 + 1)
-    outputs = np.vstack([average(encoded.matrix(rows), model.ensemble) for rows in chunks])
-    curvature = np.ones_like(outputs) if model.classes is None else (outputs * (1 - outputs)).clip(1e-3)
-    residual = (dataset.targets() - outputs) / encoded.unit / curvature
-    weight = curvature * (1 if encoded.weight is None else encoded.weight[:, None])
+    outputs = model.outputs(dataset.inputs)
+    is_number = model.classes is None
+    curvature = np.ones_like(outputs) if is_number else (outputs * (1 - outputs)).clip(1e-3)
+    unit = np.abs(dataset.targets()).max() or 1  # or a square could overflow
+    residual = (dataset.targets() - outputs) / unit / curvature
+    weight = curvature * (1 if dataset.weight is None else dataset.weight[:, None] / dataset.weight.mean())
 
     codes, keys = keyed(model.encoder.cells(dataset.inputs, name))
     penalty, gain = best_penalty(codes, residual, weight)
-    offsets = level_sums(codes, weight * residual) / (level_sums(codes, weight) + penalty)
-    offsets[[key in ("", 2**53) for key in keys]] = 0  # rows without a subject have nothing in common
-    offsets = offsets * encoded.unit if model.classes is None else offsets.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+    if gain <= 0:
+        return known
+    steps = level_sums(codes, weight * residual) / (level_sums(codes, weight) + penalty)
+    steps[[key in ("", 2**53) for key in keys]] = 0  # rows without a subject have nothing in common
+    steps = steps * unit if is_number else steps.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+    offsets: dict[Any, Array] = dict(zip(known.keys, known.table[1:], strict=True)) if known else {}
+    for key, step in zip(keys, steps, strict=True):
+        offsets[key] = offsets.get(key, 0) + step
     names = tuple(f"offset {k}" for k in range(1, model.units + 1)) if model.units > 1 else ("offset",)
-    return Lookup(name, keys, names, np.pad(offsets, ((1, 0), (0, 0)))) if gain > 0 else None
+    return Lookup(name, tuple(offsets), names, np.array([np.zeros(model.units), *offsets.values()]))

@@ -26,16 +26,23 @@ CHUNK_CELLS = 2**16  # encoded at a time, so that the work stays in the processo
 
 
 class Encoded:
-    """The training rows as the members see them: encoded, and with a target on a scale of about 1."""
+    """The training rows as the members see them: encoded, and with a target on a scale of about 1.
 
-    def __init__(self, dataset: Dataset, encoder: Encoder, numbers: Array, dtype: str, loss: str) -> None:
+    `offset` is what the linear part adds to a number, so the members need not learn it.
+    """
+
+    def __init__(
+        self, dataset: Dataset, encoder: Encoder, numbers: Array, dtype: str, loss: str, offset: Array
+    ) -> None:
+        self.offset = np.broadcast_to(offset, (dataset.rows, offset.shape[1]))
+        self.least = 0 if loss == "poisson" else -np.inf
         self.dataset = replace(dataset, frame=None)  # which a job in another process need not carry
         self.inputs = dataset.inputs._replace(numbers=numbers)
         self.encoder, self.dtype = encoder, dtype
         self.weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
         self.shift, self.spread = np.zeros(1), np.ones(1)
         if dataset.classes is None:
-            self.shift, self.spread = location_and_spread(dataset.targets())
+            self.shift, self.spread = location_and_spread(dataset.targets() - offset)
             if loss == "poisson":
                 self.shift, self.spread = np.zeros(1), self.shift
         self.unit = np.where(self.spread > 0, self.spread, 1)  # a constant target has no spread to divide by
@@ -58,7 +65,8 @@ class Encoded:
         return self.encoder.to_matrix(part.numbers, part)
 
     def targets(self, rows: Array) -> Array:
-        return np.asarray((self.dataset.targets(rows) - self.shift) / self.unit)
+        targets = np.maximum(self.dataset.targets(rows) - self.offset[rows], self.least)
+        return np.asarray((targets - self.shift) / self.unit)
 
     def weights(self, rows: Array) -> Array | None:
         return None if self.weight is None else self.weight[rows]

@@ -12,7 +12,7 @@ import pandas as pd
 
 from keras_dnn.tables import Column
 from keras_dnn.tabular.copies import Fingerprint
-from keras_dnn.tabular.dataset import Split
+from keras_dnn.tabular.dataset import THE_WEIGHTS, Split
 from keras_dnn.tabular.encoding.encoder import Encoder, clip
 from keras_dnn.tabular.encoding.raw import Inputs, to_inputs
 from keras_dnn.tabular.ensemble import Ensemble, Member, average
@@ -30,15 +30,19 @@ class Margins(NamedTuple):
 
     knots: tuple[float, ...]  # values of ŷ
     sizes: tuple[float, ...]  # the mean error at each
-    slopes: tuple[float, ...]  # of the error's logarithm, in the first inputs
+    slopes: tuple[float, ...]  # of the error's logarithm, in the inputs
     limits: tuple[float, ...]  # of what those slopes add up to
-    quantiles: tuple[float, ...]  # evenly spaced, from 0 to 1
+    quantiles: tuple[float, ...]  # evenly spaced from 0 to 1, for one group of rows after another
+    cuts: tuple[float, ...] = ()  # the values of ŷ between the groups
 
-    def likely_error(self, matrix: Array, outputs: Array) -> Array:
+    def offsets(self, matrix: Array, outputs: Array, level: float) -> Array:
+        """Give the distance from ŷ to each end of the interval, as (rows, 2)."""
         tilt = (matrix[:, : len(self.slopes)] @ np.array(self.slopes)).clip(*self.limits)
-        return np.asarray(
-            np.interp(outputs[:, 0], self.knots, self.sizes) * np.exp(tilt - np.mean(self.limits))
-        )
+        likely_error = np.interp(outputs[:, 0], self.knots, self.sizes) * np.exp(tilt - np.mean(self.limits))
+        by_group = np.reshape(self.quantiles, (len(self.cuts) + 1, -1))
+        shares = np.linspace(0, 1, by_group.shape[1])
+        ends = np.array([np.interp([(1 - level) / 2, (1 + level) / 2], shares, group) for group in by_group])
+        return np.asarray(likely_error[:, None] * ends[np.searchsorted(self.cuts, outputs[:, 0])])
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,7 @@ class TableModel:
     guess: tuple[float, ...] = ()  # ŷ for someone who sees no feature
     split: Split = field(default_factory=Split)
     fingerprint: Fingerprint | None = None
+    earlier_fingerprints: tuple[Fingerprint, ...] = ()  # of the models that it went on from
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # by column: the level of a cell
 
     @property
@@ -72,6 +77,10 @@ class TableModel:
     def units(self) -> int:
         """Of ŷ."""
         return self.members[0].arch.layer_sizes[-1]
+
+    @property
+    def weight_column(self) -> str | None:
+        return next((column.name for column in self.columns if column.reason == THE_WEIGHTS), None)
 
     @property
     def feature_names(self) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from keras_dnn.errors import InputError, Notice, Option
+from keras_dnn.errors import InputError, Notice, Option, warn
 from keras_dnn.tables import Source, Table, read_batches
 from keras_dnn.tabular.config import share
 from keras_dnn.tabular.encoding.raw import Inputs, to_inputs
@@ -24,6 +24,8 @@ from scratch_ref.notation import Array
 
 T = TypeVar("T")
 
+BATCH_CELLS = 2**20  # of the output, so that memory does not grow with the number of classes
+
 
 def predict(
     model: Any,
@@ -34,7 +36,7 @@ def predict(
     interval: float | None = None,
     reasons: int = 0,
     spelled: bool = False,
-    on_notice: Callable[[Notice], object] = lambda notice: None,
+    on_notice: Callable[[Notice], object] = warn,
     **reading: Any,
 ) -> Iterator[pd.DataFrame]:
     """Yield the `keep` columns, `prediction` and each `probability_<label>`, with a row per row of the table.
@@ -42,6 +44,7 @@ def predict(
     `model` is a fitted estimator or the path of a saved one. `prediction` holds its classes or, if `spelled`,
     their labels as the training file had them. `interval` adds `lower` and `upper`, and `reasons` so many
     pairs of `reason_k` and `effect_k`. `reading` says how the file is written, as in `read_table`.
+    Notices are raised as DataWarnings, unless `on_notice` takes them.
     """
     trained = as_model(model, threshold)
     whole_number("reasons", reasons, least=0)
@@ -58,7 +61,9 @@ def predict(
             answers["lower"], answers["upper"] = intervals(trained, inputs, interval).T
         return batch, answers | (main_reasons(trained, inputs, reasons) if reasons else {})
 
-    for batch, answers in one_ahead(answer, read_batches(source, trained.columns, keep=keep, **reading)):
+    batches = read_batches(source, trained.columns, keep=keep, **reading)
+    parts = (part for batch in batches for part in batch.parts(BATCH_CELLS // trained.units))
+    for batch, answers in one_ahead(answer, parts):
         for notice in batch.notices:
             on_notice(notice)
         kept = {} if batch.kept is None else {name: cells.array for name, cells in batch.kept.items()}
@@ -120,13 +125,10 @@ def intervals(model: TableModel, inputs: Inputs, level: float) -> Array:
             " needs errors on held-out rows, and this model has none. ",
             "Train again, on 40 rows or more and with early stopping.",
         )
-    ends = np.interp(
-        [(1 - level) / 2, (1 + level) / 2], np.linspace(0, 1, len(margins.quantiles)), margins.quantiles
-    )
 
     def around(matrix: Array) -> Array:
         outputs = model.respond(matrix)
-        return np.asarray(model.bounded(outputs + margins.likely_error(matrix, outputs)[:, None] * ends))
+        return np.asarray(model.bounded(outputs + margins.offsets(matrix, outputs, level)))
 
     return model.apply(around, inputs, 2)
 

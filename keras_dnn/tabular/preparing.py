@@ -10,16 +10,20 @@ import psutil
 import pyarrow as pa
 
 from keras_dnn.errors import InputError, Notice, Option
-from keras_dnn.tables import AS_ASKED, Column, Table, listing, locate, typed_values
+from keras_dnn.tables import AS_ASKED, Column, Table, listing, locate
 from keras_dnn.tables.dates import MONTHS
+from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.copies import Fingerprint, originals, row_hashes
-from keras_dnn.tabular.dataset import Dataset, Split
+from keras_dnn.tabular.dataset import THE_WEIGHTS, Dataset, Split
 from keras_dnn.tabular.dependence import find_split
 from keras_dnn.tabular.dependence.variable import Variable
 from keras_dnn.tabular.encoding.encoder import number_features
+from keras_dnn.tabular.encoding.learning import other_clocks
 from keras_dnn.tabular.encoding.raw import in_days, in_use, measured, to_inputs
-from keras_dnn.tabular.labels import classes_of, find_label
-from keras_dnn.tabular.suspicions import leaks, tame_range
+from keras_dnn.tabular.evaluation import row_weights
+from keras_dnn.tabular.labels import classes_of, with_positive
+from keras_dnn.tabular.outliers import find_slips
+from keras_dnn.tabular.suspicions import leaks
 from scratch_ref.checks import one_of
 from scratch_ref.notation import Array
 
@@ -47,22 +51,15 @@ def from_table(table: Table, positive: object = None, weight: str | None = None)
     target, columns, weights = table.target_column, table.columns, None
     if target is None or table.target is None or table.task is None:
         raise InputError("Name the column to predict, with ", Option("target"), ".")
-    if positive is not None and len(target.labels) != 2:
-        raise InputError(
-            Option("positive"), f" needs a target with two classes, and the task is {table.task}."
-        )
     if weight is not None:
         weight, weights = row_weights(table, weight)
         columns = tuple(
-            replace(c, kind="ignored", reason="the weights") if c.name == weight else c for c in columns
+            replace(c, kind="ignored", reason=THE_WEIGHTS) if c.name == weight else c for c in columns
         )
     classes, truth = None, table.target
     if target.labels:
         classes = classes_of(target.labels)
-        if len(classes) > 2:
-            order = classes.argsort()
-        else:
-            order = np.array([1, 0] if positive is not None and find_label(target, positive) == 0 else [0, 1])
+        order = classes.argsort() if len(classes) > 2 else np.arange(2)
         target = replace(target, labels=tuple(target.labels[k] for k in order))
         classes, truth = classes[order], order.argsort()[table.target.cat.codes]
     pa.default_memory_pool().release_unused()  # what reading the file left behind
@@ -70,7 +67,8 @@ def from_table(table: Table, positive: object = None, weight: str | None = None)
     inputs = to_inputs(table.frame, columns)
     views = {c.name: x for c, x in zip(measured(columns), inputs.numbers.T, strict=True) if c.kind != "date"}
     frame = pd.DataFrame(dict(table.frame) | views, copy=False)  # so that the numbers are held only once
-    return Dataset(columns, inputs, np.asarray(truth), table.task, classes, target, weights, frame=frame)
+    dataset = Dataset(columns, inputs, np.asarray(truth), table.task, classes, target, weights, frame=frame)
+    return with_positive(dataset, positive)
 
 
 def check_memory(rows: int, columns: Sequence[Column]) -> None:
@@ -85,26 +83,19 @@ def check_memory(rows: int, columns: Sequence[Column]) -> None:
         )
 
 
-def row_weights(table: Table, name: str) -> tuple[str, Array]:
-    columns = {
-        n: x for part in (table.frame, table.unused, table.kept) if part is not None for n, x in part.items()
-    }
-    name = list(columns)[locate([name], list(columns))[0]]
-    weights = np.asarray(typed_values(columns[name].to_frame(name), [Column(name, "numeric")])[name])
-    if (bad := ~(weights >= 0)).any():
-        line = int(table.lines[bad][0])
-        raise InputError(f"The weight {name!r} is blank or negative on line {line}.", column=name, line=line)
-    if not weights.any():
-        raise InputError(f"The weights in {name!r} are all 0.", column=name)
-    return name, weights
-
-
 def prepare(
-    dataset: Dataset, wishes: Wishes, unused: pd.DataFrame | None = None, lines: Array | None = None
+    dataset: Dataset,
+    config: Config,
+    wishes: Wishes,
+    unused: pd.DataFrame | None = None,
+    lines: Array | None = None,
 ) -> tuple[Dataset, list[Notice]]:
     """`unused` holds columns that are no features, but may say how to split. `lines` are for citing rows."""
-    wild, notices = wild_targets(dataset), list(leaks(dataset))
+    notices = list(leaks(dataset))
     variables = list(variables_of(dataset, unused))
+    wild = np.zeros(dataset.rows, bool)
+    if config.drop_outliers and dataset.classes is None and dataset.truth.ndim == 1:
+        wild = find_slips(dataset.truth, variables)
     kind = "time" if wishes.time is not None else "group" if wishes.group is not None else None
     asked = named(getattr(wishes, kind), kind, variables, dataset.rows) if kind else None
     if wild.any():
@@ -130,9 +121,11 @@ def prepare(
         units = np.where(np.isnan(by.values), by.count + np.arange(dataset.rows), by.codes)
     if by is not None and by.count < 3:
         raise InputError(Option(split.kind), f" needs three or more different values; got {by.count}.")
-    return replace(
-        dataset, split=split, units=units, fingerprint=Fingerprint.of(dataset.inputs, whole)
-    ), notices
+    dataset = replace(dataset, split=split, units=units, fingerprint=Fingerprint.of(dataset.inputs, whole))
+    for name in other_clocks(dataset):
+        text = f"Column {name!r} only tells the time again, so the model reads {split.column!r} instead. "
+        notices.append(Notice(text, Option("split", "random"), " keeps both.", topic="muted", column=name))
+    return dataset, notices
 
 
 def variables_of(dataset: Dataset, unused: pd.DataFrame | None) -> Iterator[Variable]:
@@ -177,13 +170,6 @@ def outline(dataset: Dataset) -> Array:
     return np.asarray(dataset.truth[:, None] == commonest, float)
 
 
-def wild_targets(dataset: Dataset) -> Array:
-    if dataset.classes is not None or dataset.truth.ndim > 1:
-        return np.zeros(dataset.rows, bool)
-    low, high = tame_range(np.sort(dataset.truth))
-    return np.asarray((dataset.truth < low) | (dataset.truth > high))
-
-
 def wild_notice(dataset: Dataset, wild: Array, lines: Array | None) -> Notice:
     rows, tame = np.flatnonzero(wild), dataset.truth[~wild]
     word, places = ("row", rows) if lines is None else ("line", lines[rows])
@@ -191,8 +177,10 @@ def wild_notice(dataset: Dataset, wild: Array, lines: Array | None) -> Notice:
         f"{value:.15g} on {word} {at}" for value, at in zip(dataset.truth[rows[:5]], places, strict=False)
     ]
     return Notice(
-        f"Left out as a slip, since all other targets lie between {tame.min():g} and {tame.max():g}: ",
-        f"{listing(cited, len(rows))}.",
+        f"Left out as typing errors: {listing(cited, len(rows))}. No other column explains them, "
+        f"and all other targets lie between {tame.min():g} and {tame.max():g}. To keep them, use ",
+        Option("drop_outliers", False),
+        ".",
         topic="wild target",
         column=dataset.target.name if dataset.target else None,
         line=None if lines is None else int(places[0]),

@@ -9,18 +9,24 @@ import numpy as np
 import pyarrow as pa
 
 from keras_dnn.errors import InputError, Notice, Option
-from keras_dnn.tables import Column, Source, Table, as_frame, listing, read_table
+from keras_dnn.tables import Source, Table, as_frame, listing, read_table
 from keras_dnn.tabular.config import DECISIONS, Config
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.encoding.raw import to_inputs
-from keras_dnn.tabular.evaluation import answers_column, positions, read_answers, seen_notices
+from keras_dnn.tabular.evaluation import (
+    answers_column,
+    inherited_weights,
+    positions,
+    read_answers,
+    seen_notices,
+)
 from keras_dnn.tabular.fitting import check_target
-from keras_dnn.tabular.labels import find_label, labels_of
+from keras_dnn.tabular.labels import find_label, labels_of, with_positive
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.preparing import Wishes, from_table, prepare, row_weights
+from keras_dnn.tabular.preparing import Wishes, from_table, prepare
 from keras_dnn.tabular.splitting import Fold
 
-FILE_OPTIONS = ("decimal", "date_order", "separator", "header", "sheet")
+FILE_OPTIONS = ("decimal", "date_order", "separator", "header", "sheet", "all_rows")
 SHAPING = (
     "hidden_layer_sizes",
     "activation",
@@ -31,6 +37,7 @@ SHAPING = (
     "bins",
     "loss",
     "quantile",
+    "min_frequency",
 )
 
 
@@ -46,7 +53,6 @@ def pose(
     parameters: Mapping[str, Any],
     reading: Mapping[str, Any],
     wishes: Wishes,
-    positive: object = None,
     weight: str | None = None,
     start: TableModel | None = None,
 ) -> Problem:
@@ -56,8 +62,8 @@ def pose(
         if isinstance(column, str) and column == reading.get("target"):
             raise InputError(Option(name), f" needs another column than the target, {column!r}.")
     if start is None:
-        table = table_of(data, dict(reading))
-        dataset = from_table(table, positive, weight)
+        table = table_of(data, dict(reading), wishes.time)
+        dataset = from_table(table, config.positive, weight)
         table = replace(table, frame=dataset.frame)
         pa.default_memory_pool().release_unused()
     else:
@@ -66,15 +72,13 @@ def pose(
         ]:
             raise settled(fixed[0])
         table, dataset, wishes = further_rows(data, start, weight, wishes, reading)
-        if positive is not None and (
-            start.task != "binary" or not find_label(cast(Column, dataset.target), positive)
-        ):
+        if config.positive is not None and with_positive(dataset, config.positive).target != dataset.target:
             raise settled(Option("positive"))
         config = replace(config, **shape_of(start))
         if not config.changed("class_weight", *DECISIONS):
             preference = dict(zip(labels_of(start), start.preference, strict=False))
             config = replace(config, threshold=start.threshold, class_weight=preference or None)
-    dataset, notices = prepare(dataset, wishes, table.unused, table.lines)
+    dataset, notices = prepare(dataset, config, wishes, table.unused, table.lines)
     if start and start.split.column and dataset.split[:2] == start.split[:2]:
         dataset = replace(dataset, split=start.split)  # with its reason
     if isinstance(config.class_weight, Mapping) and dataset.classes is not None and dataset.target:
@@ -109,9 +113,9 @@ def shape_of(model: TableModel) -> dict[str, Any]:
     return shared | {"members": len(shapes)} | ({} if model.encoder.bins else {"bins": 0})
 
 
-def table_of(data: Table | Source, reading: dict[str, Any]) -> Table:
+def table_of(data: Table | Source, reading: dict[str, Any], time: str | None) -> Table:
     if isinstance(data, str | os.PathLike) or as_frame(data) is not None:
-        return read_table(data, **reading)
+        return read_table(data, time=time, **reading)
     if not isinstance(data, Table):
         raise TypeError("train takes a path, a DataFrame or a Table. For arrays, use the estimators.")
     if data.target is not None and reading.get("target") == data.target.name:
@@ -130,7 +134,9 @@ def further_rows(
     asked = [wish for wish in (wishes.time, wishes.group) if wish is not None]
     inherited = None if asked or wishes.split == "random" else start.split.column
     keep = [name for name in (*asked, inherited, weight) if isinstance(name, str)]
-    table = read_answers(data, start.columns, target, keep=keep, **options)
+    table = read_answers(
+        data, start.columns, target, keep=keep, keep_if_present=start.weight_column, **options
+    )
     kept = cast(Any, table.kept)
     table = table.with_unused(name for name in kept if name not in table.frame)
     if inherited and kept.iloc[:, 0].replace("", None).nunique() >= 3:  # or no split could follow it
@@ -142,8 +148,8 @@ def further_rows(
             f"The label on line {line} is new to the model. Train from the beginning.", line=line
         )
     inputs = to_inputs(table.frame, start.columns)
-    weights = row_weights(table, weight)[1] if weight else None
-    notices = table.notices + seen_notices(start, inputs, truth)
+    weights, unweighted = inherited_weights(table, weight or start.weight_column)
+    notices = table.notices + unweighted + seen_notices(start, inputs, truth)
     table = replace(table, task=start.task, task_reason="as in the earlier model", notices=notices)
     dataset = Dataset(
         start.columns, inputs, truth, start.task, start.classes, target, weights, frame=table.frame

@@ -95,6 +95,9 @@ def _profiles(
 ) -> list[Profile]:
     linear, found = model.linear(), []
     for by, values, groups in GROUPINGS[column.kind](cells):
+        if by in ("level", "word"):  # a rare one could be someone's own
+            shown = [k for k, group in enumerate(groups) if len(group) >= model.encoder.min_frequency]
+            values, groups = [values[k] for k in shown], [groups[k] for k in shown]
         if len(groups) < 2:
             continue
         donors = np.concatenate([np.resize(group, rows) for group in groups])
@@ -148,11 +151,10 @@ def _of_dates(cells: pd.Series) -> Iterator[Groups]:
 
 def _of_levels(cells: pd.Series) -> Iterator[Groups]:
     codes, names = pd.factorize(cells)
-    found, first, counts = np.unique(codes, return_index=True, return_counts=True)
-    commonest = np.argsort(-counts, kind="stable")[:LEVELS]
-    yield Groups(
-        "level", [None if k < 0 else str(names[k]) for k in found[commonest]], first[commonest, None]
-    )
+    found, counts = np.unique(codes, return_counts=True)
+    commonest = found[np.argsort(-counts, kind="stable")[:LEVELS]]
+    levels = [None if code < 0 else str(names[code]) for code in commonest]
+    yield Groups("level", levels, [np.flatnonzero(codes == code) for code in commonest])
 
 
 def _of_words(cells: pd.Series) -> Iterator[Groups]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from keras_dnn.tabular.dataset import Dataset
 from scratch_ref.notation import Array
@@ -34,7 +35,8 @@ def deal(dataset: Dataset, random: np.random.Generator, count: int = FOLDS) -> A
     order = random.permutation(len(first))
     if dataset.classes is not None:
         classes = dataset.truth[first].astype(np.int16)
-        order = order[np.argsort(classes[order], kind="stable")]
+        appearance = pd.factorize(classes)[0]  # so that it does not matter which class is the positive one
+        order = order[np.argsort(appearance[order].astype(np.int16), kind="stable")]
         order = order[np.bincount(classes)[classes[order]] > 1]  # a class's only example has to teach
     fold = np.full(len(first), NEVER)
     fold[order] = np.arange(len(order)) % count if len(first) > 2 else NEVER

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from keras_dnn.errors import Notice
+from keras_dnn.errors import Excerpt, Notice
 from keras_dnn.tabular.encoding.encoder import HUGE, Number, number_features
 from keras_dnn.tabular.encoding.lookups import present
 from keras_dnn.tabular.encoding.raw import Inputs, measured, to_inputs
@@ -23,9 +23,12 @@ class Familiar:
 
     def __init__(self, model: TableModel) -> None:
         encoder, columns = model.encoder, measured(model.columns)
-        self.levels = {category.name: {*category.levels, *category.rare} for category in encoder.categories}
-        for lookup in encoder.effects:
-            self.levels.get(lookup.column, set()).update(map(str, lookup.keys))
+        self.levels = {category.name: encoder.levels(category.name) for category in encoder.categories}
+        # For each column, the levels that pandas.read_csv turns into missing values.
+        self.fragile = {
+            name: {level for level in levels if level.lower() in ("none", "na")}
+            for name, levels in self.levels.items()
+        }
         first: dict[str, Number] = {}  # a date's first number is its time
         for number, feature in zip(encoder.numbers, number_features(model.columns), strict=False):
             first.setdefault(feature.column, number)
@@ -47,6 +50,7 @@ class Surprises:
         self.familiar = familiar or Familiar(model)
         self.blanks, self.unseen, self.far = Counter[str](), Counter[str](), Counter[str]()
         self.examples: dict[str, list[str]] = defaultdict(list)
+        self.all_blanks, self.fragile = Counter[str](), Counter[str]()  # in the columns with a fragile level
 
     def count(self, inputs: Inputs) -> Self:
         familiar, numbers = self.familiar, inputs.numbers
@@ -56,9 +60,14 @@ class Surprises:
                 counter.update(dict(zip(familiar.names, found.sum(axis=0).tolist(), strict=True)))
         for name, known in familiar.levels.items():
             codes, levels = present(inputs.strings[name])
-            if name == familiar.subject or known.issuperset(levels):
+            if name == familiar.subject or (known.issuperset(levels) and not familiar.fragile[name]):
                 continue
             counts = np.bincount(codes % len(levels), minlength=len(levels)).tolist()
+            if fragile := familiar.fragile[name]:
+                self.all_blanks[name] += counts[-1]
+                self.fragile[name] += sum(
+                    counts[levels.index(level)] for level in fragile.intersection(levels)
+                )
             new = {
                 level: count
                 for level, count in zip(levels, counts, strict=True)
@@ -70,6 +79,14 @@ class Surprises:
         return self
 
     def notices(self) -> Iterator[Notice]:
+        for name, count in (+self.all_blanks).items():
+            if not self.fragile[name]:
+                text = (
+                    f"Column {name!r} is blank in {rows(count)}, and none has training's level "
+                    f"{min(self.familiar.fragile[name])!r}. pandas.read_csv turns None and NA into blanks, "
+                    "which changes the predictions. If it read these rows, give it keep_default_na=False."
+                )
+                yield Notice(text, topic="lost level", column=name)
         for name, count in (+self.blanks).items():
             treated = "an unknown level" if name in self.familiar.levels else "the typical value"
             text = (
@@ -77,11 +94,13 @@ class Surprises:
             )
             yield Notice(text, topic="blank", column=name)
         for name, count in (+self.unseen).items():
-            text = (
-                f"Column {name!r} has a level unseen in training in {rows(count)}, "
-                f"such as {', '.join(map(repr, self.examples[name]))}. Taken as an unknown level."
+            yield Notice(
+                f"Column {name!r} has a level that was rare or unseen in training in {rows(count)}",
+                Excerpt(f", such as {', '.join(map(repr, self.examples[name]))}"),
+                ". Taken as an unknown level.",
+                topic="unseen level",
+                column=name,
             )
-            yield Notice(text, topic="unseen level", column=name)
         for name, count in (+self.far).items():
             text = f"Column {name!r} lies far outside its training values in {rows(count)}. Check its unit."
             yield Notice(text, topic="far outside", column=name)
@@ -98,9 +117,8 @@ def replaced(model: TableModel, frame: pd.DataFrame) -> dict[str, str]:
     for name, known in familiar.levels.items():
         codes, levels = present(inputs.strings[name])
         if (level := levels[codes[0]]) not in known:
-            found[name] = (
-                f"{'was not seen in training' if level else 'is missing'}, so it counts as an unknown level"
-            )
+            cause = "was rare or unseen in training" if level else "is missing"
+            found[name] = f"{cause}, so it counts as an unknown level"
         elif not level:
             found[name] = "is missing, which is a level of its own"
     return {name: f"{name} {what}." for name, what in found.items()}

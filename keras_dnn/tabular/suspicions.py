@@ -1,4 +1,4 @@
-"""Find what would make a model look better, or do worse, than it should: leaks and wild values."""
+"""Find what would make a model look better than it should: columns that give the target away."""
 
 from collections.abc import Iterator
 
@@ -15,8 +15,6 @@ TELLING_ROWS = 30  # in fewer, a match may be luck
 FIRST_LOOK = 2000  # rows, which clear most columns
 MOST_TERMS, MOST_CANDIDATES = 6, 200
 EXACT = 2e-5  # of the target's variance is left, as by rounding
-WILD = 30  # times as far out as the next value, even where the tail is light
-WILD_SHARE, TAIL = 0.01, 10
 
 
 def leaks(dataset: Dataset) -> Iterator[Notice]:
@@ -74,22 +72,3 @@ def _formulas(numbers: dict[str, Array], truth: Array) -> Iterator[list[str]]:
         if 0 < len(terms) <= MOST_TERMS and residual.var() < EXACT:
             yield names[np.sort(terms)].tolist()
             return
-
-
-@np.errstate(over="ignore")
-def tame_range(ordered: Array) -> tuple[float, float]:
-    """The least and the greatest of some sorted values, leaving out a few that lie absurdly far out.
-
-    In an honest heavy tail each value is some times the next, so the gap must dwarf those that follow it.
-    """
-    centre = ordered[len(ordered) // 2]
-    most = max(int(WILD_SHARE * len(ordered)), 1)
-    ends = np.concatenate([ordered[: most + TAIL], ordered[max(most + TAIL, len(ordered) - most - TAIL) :]])
-    distance = np.sort(np.abs(ends - centre))[::-1]
-    most = min(most, int(np.count_nonzero(distance)) - TAIL)  # nearly all may be equal, as claims are 0
-    if most > 0 and len(ordered) >= TELLING_ROWS:
-        following = distance[1 : most + 1]
-        wild = distance[:most] / following > WILD * following / distance[TAIL : most + TAIL]
-        if wild.any():
-            ordered = ordered[np.abs(ordered - centre) <= following[np.flatnonzero(wild)[-1]]]
-    return float(ordered[0]), float(ordered[-1])

@@ -12,26 +12,27 @@ from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.progress import OnProgress, shown, stages
 from keras_dnn.tables import Column, Source, Table
 from keras_dnn.tabular.baseline import patiently
-from keras_dnn.tabular.calibration import HeldOut, fit_margins
+from keras_dnn.tabular.calibration import HeldOut
 from keras_dnn.tabular.config import PARAMETERS, Config
 from keras_dnn.tabular.dataset import Dataset, Split
 from keras_dnn.tabular.estimators import DNNEstimator, DNNRegressor, fitted_estimator
-from keras_dnn.tabular.evaluation import evaluate, read_answers
-from keras_dnn.tabular.fitting import fit
+from keras_dnn.tabular.evaluation import evaluate, read_answers, row_weights
+from keras_dnn.tabular.fitting import decision_notices, fit
+from keras_dnn.tabular.intervals import fit_margins, interval_step
 from keras_dnn.tabular.jobs import side_by_side
 from keras_dnn.tabular.metrics import Metrics, measure
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.prediction import as_model
-from keras_dnn.tabular.preparing import Wishes, row_weights
+from keras_dnn.tabular.preparing import Wishes
 from keras_dnn.tabular.problem import FILE_OPTIONS, pose, split_notices
 from keras_dnn.tabular.recipe import Recipe
 from keras_dnn.tabular.scoring import Judgement, Scored, baseline_name, judge, verdict_of
 from keras_dnn.tabular.splitting import Fold, scoring_folds
+from keras_dnn.tabular.warm_start import comparison_notice, with_wary_intervals
 from keras_dnn.threads import one_blas_thread
 from scratch_ref.notation import Array
 
 CHEAP_ROWS = 50_000  # up to here, folds are fitted side by side, and a random split is scored as well
-MARGIN_ROWS = 20_000  # are plenty to set an interval
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +119,6 @@ def train(
     data: Table | Source,
     estimator: DNNEstimator | None = None,
     *,
-    positive: object = None,
     time: str | None = None,
     group: str | None = None,
     split: str = "auto",
@@ -142,7 +142,7 @@ def train(
     if estimator is not None and not isinstance(data, Table) and earlier is None:
         options.setdefault("task", task)
     wishes = Wishes(time, group, split)
-    table, dataset, config, notices = pose(data, parameters, options, wishes, positive, weight, earlier)
+    table, dataset, config, notices = pose(data, parameters, options, wishes, weight, earlier)
     if estimator is not None and (dataset.task == "regression") != (task == "regression"):
         raise InputError(f"The estimator is for {task}, so read the table with ", Option("task", task), ".")
     if validation is not None:  # read first, so that a fault in it costs no training
@@ -171,12 +171,18 @@ def train(
         compared = cross_validate(at_random, light, random_folds, second)
         model = fit(dataset, config, third, start=earlier, baseline=True)
 
+    late = decision_notices(model, config, dataset)
     if validation is not None:
-        scored = [replace(evaluate(model, answers), weight=weights)]
-        notices += scored[0].notices
-        for notice in scored[0].notices:
-            on_notice(notice)
+        scored = [evaluate(model, answers, weighted=False)]
+        scored = [replace(scored[0], weight=weights)]
+        late += scored[0].notices
     model = with_margins_from(model, scored)
+    if earlier:
+        model = with_wary_intervals(earlier, model, dataset)
+        late += [comparison_notice(earlier, scored)] if scored else []
+    for notice in late:
+        on_notice(notice)
+    notices += late
     fitted = fitted_estimator(model, config.parameters)
     random_metrics = compared[0].metrics if compared else None
     return Training(fitted, table, scored, notices, dataset.rows, random_metrics, validation is not None)
@@ -217,9 +223,13 @@ def with_margins_from(model: TableModel, folds: Sequence[Scored]) -> TableModel:
     """The scored rows say more about the errors to come than the members' folds: they had no say at all."""
     if not model.margins or not folds:
         return model
-    step = sum(fold.rows for fold in folds) // MARGIN_ROWS + 1
-    parts = [(model.encode(f.frame.iloc[::step]), f.truth[::step, None], f.outputs[::step]) for f in folds]
-    matrix, targets, outputs = map(np.vstack, zip(*parts, strict=True))
-    return replace(
-        model, margins=fit_margins(model, HeldOut(matrix, targets, outputs, None)) or model.margins
+    step = interval_step(sum(fold.rows for fold in folds), model.encoder.width)
+    held_out = HeldOut(
+        np.vstack([model.encode(fold.frame.iloc[::step]) for fold in folds]),
+        np.vstack([fold.truth[::step, None] for fold in folds]),
+        np.vstack([fold.outputs[::step] for fold in folds]),
+        None
+        if folds[0].weight is None
+        else np.concatenate([cast(Array, fold.weight)[::step] for fold in folds]),
     )
+    return replace(model, margins=fit_margins(model, held_out) or model.margins)

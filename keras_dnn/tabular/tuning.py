@@ -15,7 +15,7 @@ from keras_dnn.tabular.candidates import Candidate, candidates
 from keras_dnn.tabular.config import PARAMETERS, Config, chosen
 from keras_dnn.tabular.dataset import Split
 from keras_dnn.tabular.estimators import DNNEstimator, fitted_estimator
-from keras_dnn.tabular.fitting import fit
+from keras_dnn.tabular.fitting import decision_notices, fit
 from keras_dnn.tabular.metrics import main_metric
 from keras_dnn.tabular.preparing import Wishes
 from keras_dnn.tabular.problem import pose, split_notices
@@ -62,7 +62,6 @@ def tune(
     trials: int | None = None,
     seconds: float | None = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
-    positive: object = None,
     time: str | None = None,
     group: str | None = None,
     split: str = "auto",
@@ -83,9 +82,7 @@ def tune(
     fixed = {name: options.pop(name) for name in PARAMETERS if name in options}
     asked = None if grid is None else _from_grid(grid, fixed)
     wishes = Wishes(time, group, split)
-    table, dataset, config, notices = pose(
-        data, {"random_state": 0} | fixed, options, wishes, positive, weight
-    )
+    table, dataset, config, notices = pose(data, {"random_state": 0} | fixed, options, wishes, weight)
 
     random = config.random()
     if not (folds := scoring_folds(dataset, random, at_least=FEWEST_FOLDS)):
@@ -108,6 +105,7 @@ def tune(
     late = [
         Notice(f"With {trial.parameters}, {trial.error}", topic="diverged") for trial in done if trial.error
     ]
+    late += decision_notices(model, config, dataset)
     if len(done) < len(queue):
         late.append(Notice(f"The time ran out after {len(done)} of {len(queue)} trials.", topic="time"))
     for notice in late:
@@ -117,7 +115,11 @@ def tune(
 
 def _from_grid(grid: Mapping[str, Sequence[Any]], fixed: Mapping[str, Any]) -> list[Candidate]:
     for name, values in grid.items():
-        if name in fixed or name not in PARAMETERS or name in ("class_weight", "loss", "quantile"):
+        if (
+            name in fixed
+            or name not in PARAMETERS
+            or name in ("class_weight", "loss", "quantile", "positive", "drop_outliers")
+        ):
             raise InputError(f"The grid cannot vary {name!r}: it is fixed, or no parameter of the network.")
         if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray) or not len(values):
             raise InputError(f"The grid needs a list of values for {name!r}; got {values!r}.")

@@ -58,7 +58,7 @@ def test_json_with_a_gap_in_the_table_and_a_validation_split(cli, saved, wine):
     result = json.loads(run.stdout)
     assert run.status == 1 and result["healthy"] is False and result["loss"] == "nan"
     assert [cause["name"] for cause in result["causes"]] == ["missing inputs", "sorted rows"]
-    assert "read as missing: 'about 14' (line 2)" in run.stderr
+    assert "['about 14' (line 2)] were read as missing" in run.stderr
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,10 @@ def test_many_batches_keep_their_order_and_add_up_their_counts(predict):
     assert_allclose(output(run)["probability_1"][-60:], EXPECTED["probability_1"], rtol=1e-10)
     price, insured, carrier = run.stderr.splitlines()
     assert "'price' is blank in 2 rows" in price and "'insured' is blank in 1 row" in insured
-    assert "'carrier' has a level unseen in training in 3 rows" in carrier and "'drone'" in carrier
+    assert (
+        "'carrier' has a level that was rare or unseen in training in 3 rows" in carrier
+        and "'drone'" in carrier
+    )
 
 
 def test_a_row_alone_gets_its_answer_in_the_batch(cli, tmp_path):

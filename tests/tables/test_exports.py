@@ -11,7 +11,14 @@ SALES = "shop;units;price\n" + "".join(f"{'ab'[n % 2]};{n};{n},5\n" for n in (3,
 
 @pytest.mark.parametrize(
     "last",
-    [";23;26,0", "All shops;23;26", ";;26", "Total;23;26", "Gesamtergebnis;;7", "Sum;23;26\nAverage;3,8;4,3"],
+    [
+        ";23;26,0",
+        "All shops;23;26",
+        ";;26",
+        "Total;23;26",
+        "Gesamtergebnis;;26",
+        "Sum;23;26\nAverage;3,8;4,3",
+    ],
 )
 def test_a_totals_row_is_neither_learned_nor_predicted(read, again, last):
     table = read(SALES + last)
@@ -20,7 +27,7 @@ def test_a_totals_row_is_neither_learned_nor_predicted(read, again, last):
     assert len(again(table, SALES + ";;\n" + last)) == 6
 
 
-@pytest.mark.parametrize("last", ["a;23;30", ";40;50", "Total;2;3,5", "Average;2;"])
+@pytest.mark.parametrize("last", ["a;23;30", ";40;50", "Total;2;3,5", "Average;2;", "a;23;26", "Total;;7"])
 def test_a_row_that_only_resembles_a_total_is_predicted(read, again, last):
     assert len(again(read(SALES), SALES + last)) == 7
 

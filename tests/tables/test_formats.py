@@ -9,6 +9,7 @@ import pytest
 
 from keras_dnn.errors import InputError
 from keras_dnn.tables import Column, describe_frame, read_batches, read_table, typed_values
+from keras_dnn.tables.kinds import DOUBTFUL_FORMATS
 
 NAN = np.nan
 NUMBERS = {
@@ -81,7 +82,9 @@ def test_value_in_a_column_and_alone(column, again, name):
     cells = NUMBERS.get(name) or DATES[name]
     expected = np.array(list(cells.values()), float if name in NUMBERS else "datetime64[us]")
     table = column(cells, target=None)
-    assert table.notices == []
+    assert [notice.topic for notice in table.notices] == ["format"] * (
+        table.columns[0].format in DOUBTFUL_FORMATS
+    )
     assert table.columns[0].period == (86_400 if name.startswith("clock") else 0)
     np.testing.assert_array_equal(table.frame["x"], expected)
     alone = [again(table, f'x,y\n"{cell}",a\n')["x"].to_numpy() for cell in cells]
@@ -90,7 +93,7 @@ def test_value_in_a_column_and_alone(column, again, name):
 
 def test_one_flag_far_down_is_enough(column):
     table = column([*range(1000, 3000, 3), "77 e"])
-    assert (table.frame["x"].iloc[-1], table.notices) == (77, [])
+    assert (table.frame["x"].iloc[-1], table.notices[0].topic) == (77, "format")
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,21 @@ def test_a_long_run_is_kept_if_it_helps_without_giving_the_answer_away(rng):
     assert read_table(pd.DataFrame({"x": run, "y": run > 200}), target="y").columns[0].kind == "numeric"
 
 
+@pytest.mark.parametrize("name", ["patient", "n", "Fall"])
+@pytest.mark.parametrize("first", [1, 5001])
+@pytest.mark.parametrize("share", [1, 0.7])
+@pytest.mark.parametrize("outcome", [lambda risk: risk > 1, lambda risk: risk], ids=["class", "number"])
+def test_serial_numbers_are_ignored_even_in_the_order_of_the_outcome(rng, name, first, share, outcome):
+    kept = rng.random(300) < share
+    target = outcome(np.linspace(0, 2, 300) + rng.normal(0, 0.3, 300))
+    assert kind(np.arange(first, first + 300)[kept], target[kept], name) == "ignored"
+
+
+def test_the_column_named_as_the_time_is_no_row_number():
+    frame = pd.DataFrame({"n": np.arange(300), "x": 0.5, "y": np.arange(300) * 0.7})
+    assert read_table(frame, target="y", time="n").columns[0].kind == "numeric"
+
+
 def test_a_name_breaks_the_tie_and_the_target_overrules_it(rng):
     numbers = rng.choice(9000, 200, replace=False)
     assert kind(numbers, rng.normal(size=200), "case_number") == "ignored"

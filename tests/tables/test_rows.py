@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from keras_dnn.tables import blocks, read_table
+from keras_dnn.tables import blocks, read_table, sources
 
 RNG = np.random.default_rng(0)
 SALES = pd.DataFrame(
@@ -30,7 +30,7 @@ def with_subtotals(label, sizes=(4,) * 12, columns=("units", "price")):
     [
         with_subtotals("Subtotal"),
         with_subtotals(None),
-        with_subtotals("Bonn"),
+        with_subtotals("Razem"),
         with_subtotals("Q1", columns=["price"]),
         with_subtotals("Bonn Total", sizes=(9, 1, 20, 2, 16)),
         with_subtotals("Subtotal") + f"Grand total,{SALES['units'].sum()},{SALES['price'].sum()}\n",
@@ -45,6 +45,50 @@ def test_subtotals_are_skipped(read, again, content):
 
 def test_subtotals_are_followed_from_block_to_block(read, small_blocks):
     assert read(with_subtotals("Subtotal")).frame.to_dict("list") == SALES.to_dict("list")
+
+
+def ledger(groups=30):
+    """Purchases, and payments that settle them."""
+    rows = []
+    for group in range(groups):
+        amounts = np.random.default_rng(group).integers(100, 9000, 2 + group % 4) / 100
+        rows += [("food", amount) for amount in amounts] + [("payment", round(amounts.sum(), 2))]
+    frame = pd.DataFrame(rows, columns=["type", "amount"])
+    return frame.assign(shop=frame["type"].map({"food": "market"}))
+
+
+@pytest.mark.parametrize(
+    "other", [lambda n: f"T{n:04}", lambda n: "web", lambda n: f"2024-01-{1 + n % 28:02}", lambda n: 7 + n]
+)
+def test_rows_that_add_up_but_look_like_data_stay(read, again, other):
+    frame = ledger()
+    content = frame.assign(other=frame.index.map(other)).to_csv(index=False)
+    table = read(content)
+    assert table.rows == len(again(table, content)) == len(frame)
+
+
+def test_a_subtotal_that_repeats_a_level_stays(read):
+    assert read(with_subtotals("Bonn")).rows == 60
+
+
+@pytest.mark.parametrize("last", ["F,shop,50,", "Total,web,12,", "Total,web,12,3"])
+def test_a_last_row_that_looks_like_data_stays(read, last):
+    rows = "A,web,10,1\nB,web,5,2\nC,shop,10,3\nD,web,5,4\nE,web,20,5\n"
+    assert read(f"brand,channel,amount,pumps\n{rows}{last}\n").rows == 6
+
+
+def test_a_total_is_found_below_many_blocks(read, monkeypatch):
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(sources, "WIDE_BLOCK_BYTES", 4096)
+    frame = pd.concat([SALES] * 40)
+    total = f"Total,{frame['units'].sum()},{frame['price'].sum()}\n"
+    assert read(frame.to_csv(index=False) + total).rows == len(frame)
+
+
+def test_all_rows_turns_the_skipping_off(read, again):
+    content = with_subtotals("Subtotal") + "\nSource: our shop,,\n"
+    table = read(content, all_rows=True)
+    assert table.rows == len(again(table, content, all_rows=True)) == 61
 
 
 def test_rows_that_add_up_by_chance_stay(read):
@@ -73,7 +117,9 @@ def test_titles_above_a_table_aligned_with_spaces(read, title, style):
     form = {"left": "{:<9}{:<8}{}\n", "single": "{} {} {}\n"}.get(style, "{:>9}{:>8}{:>8}\n")
     table = read(title + "".join(form.format(*row) for row in rows))
     assert_frame_equal(table.frame, read_table(frame).frame)
-    assert table.notices == ["Skipped a title or a row of units on line 1, 2."]
+    assert [notice.parts[0].partition(" To ")[0] for notice in table.notices] == [
+        "Skipped a title or a row of units on line 1, 2."
+    ]
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_the_target_is_found_or_suggested(read):
 def test_a_repeated_target_is_never_a_feature(read):
     table = read("a,y,a,y\n5,p,6,p\n3,q,7,q\n", target="y")
     assert list(table.frame) == ["a", "a.1"]
-    assert "Ignored 'y.1': a copy of the target." in table.notices
+    assert "Ignored 'y.1': a copy of the target. kinds= overrides that." in table.notices
     with pytest.raises(ValueError, match="Two different columns are called 'y'"):
         read("a,y,y\n5,p,q\n3,q,q\n", target="y")
 

@@ -6,7 +6,7 @@ import pytest
 
 import keras_dnn
 from keras_dnn import InputError
-from keras_dnn.tabular.suspicions import tame_range
+from keras_dnn.tabular.outliers import tame_range
 
 pytestmark = pytest.mark.filterwarnings("ignore::keras_dnn.DataWarning")
 GOING_ON = {"epochs": 1, "engine": "numpy", "n_jobs": 1}

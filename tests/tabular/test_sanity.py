@@ -85,7 +85,7 @@ def test_a_slip_in_the_target_is_left_out_and_named(tmp_path):
     [lambda r: r.pareto(0.8, 3000), lambda r: r.lognormal(0, 3, 3000), lambda r: r.standard_cauchy(3000)],
 )
 def test_an_honest_heavy_tail_is_kept(draw):
-    from keras_dnn.tabular.suspicions import tame_range
+    from keras_dnn.tabular.outliers import tame_range
 
     samples = [np.sort(draw(np.random.default_rng(seed))) for seed in range(100)]
     assert sum(tame_range(values) != (values[0], values[-1]) for values in samples) <= 1

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import keras_dnn
+from keras_dnn.tabular.baseline import PENALTIES
 from keras_dnn.tabular.preparing import Wishes
 from keras_dnn.tabular.problem import pose
 
@@ -56,9 +57,16 @@ def test_the_scores_are_those_of_the_held_out_rows(train):
 
     fold, others = result.folds[0], frame.drop(result.folds[0].frame.index)
     assert_array_equal(fold.model.classes[fold.truth], frame["y"][fold.frame.index])
-    linear = LogisticRegression().fit(fold.model.encode(others), others["y"])
-    expected = linear.predict_proba(fold.model.encode(fold.frame))[:, 1:]
-    assert_allclose(result.folds[0].baseline.outputs, expected, atol=1e-9)
+    X, held_out = fold.model.encode(others), fold.model.encode(fold.frame)
+    inputs = np.flatnonzero(fold.model.baseline.parameters["W1"]).max() + 1  # with or without the bins
+    fits = [
+        LogisticRegression(C=1 / penalty, max_iter=200).fit(X[:, :inputs], others["y"])
+        for penalty in PENALTIES
+    ]
+    gaps = [
+        np.abs(fit.predict_proba(held_out[:, :inputs])[:, 1:] - fold.baseline.outputs).max() for fit in fits
+    ]
+    assert min(gaps) < 1e-9
 
 
 def test_held_out_rows_have_no_say_in_the_model_that_scores_them(train):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from keras_dnn.tabular.dataset import Split
 from keras_dnn.tabular.dependence.evidence import Evidence
-from keras_dnn.tabular.dependence.series import find_clock, is_named_as_time, with_parts
+from keras_dnn.tabular.dependence.series import find_clock, with_parts
 from keras_dnn.tabular.dependence.subjects import find_subjects
 from keras_dnn.tabular.dependence.variable import Variable, is_grid
 from scratch_ref.notation import Array
@@ -36,6 +36,6 @@ def find_split(variables: Sequence[Variable], target: Array) -> tuple[Split, Var
 def is_the_longer_side(clock: Variable, subjects: Variable) -> bool:
     """Many periods of a few cities are a series, and a few visits of many people are groups."""
     if clock.name == subjects.name:  # years with their months look much like subjects with their visits
-        return clock.is_calendar or is_named_as_time(clock) or not clock.has_many_values
+        return clock.is_calendar or clock.is_named_as_time or not clock.has_many_values
     # Visits on scattered days make many dates, but not periods that the subjects share.
     return clock.count >= subjects.count and (not subjects.has_many_values or is_grid(clock, subjects, 0.25))

@@ -1,20 +1,16 @@
 """Find the table's clock: the column of dates, years or counted periods that makes its rows a series."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from keras_dnn.tabular.dependence.evidence import CLEAR, Evidence, Finding, effect, is_rough, wanders
-from keras_dnn.tabular.dependence.variable import YEARS, Variable, form_a_key, is_grid
+from keras_dnn.tabular.dependence.variable import Variable, form_a_key, is_grid
 from keras_dnn.tabular.splitting import stretches
 from scratch_ref.notation import Array
 
 FEWEST_PERIODS, SOME_PERIODS, MANY_PERIODS = 5, 10, 20
 SHORT, FAIR = 200, 3.0  # rows that seldom give clear proof, and the standard errors that will then do
-TIME_WORDS = re.compile(
-    r"(^|[^a-z])(t|time\w*|date|day|week|month|quarter|year|period|hour|step)s?($|[^a-z])"
-)
 # The ways to divide a year, with the first and last value that a column of each part may have.
 MONTH, DAY, HOUR = {(1, 12)}, {(1, 31)}, {(0, 23), (1, 24)}
 DAY_OF_YEAR, WEEK, QUARTER = {(1, 365), (1, 366)}, {(1, 52), (1, 53)}, {(1, 4)}
@@ -32,19 +28,15 @@ def find_clock(evidence: Evidence) -> Finding | None:
     return None
 
 
-def is_named_as_time(one: Variable) -> bool:
-    return bool(TIME_WORDS.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", one.name).lower()))
-
-
 def could_be_time(one: Variable) -> bool:
     if one.kind == "categorical" or np.isnan(one.values).mean() > 0.2:
         return False
-    return one.is_calendar or one.in_order or is_named_as_time(one)
+    return one.is_calendar or one.in_order or one.is_named_as_time
 
 
 def with_parts(year: Variable, others: list[Variable]) -> Iterator[Variable]:
     """A year made finer by a column of its months, then of their days, and so on, as decimal years."""
-    if year.kind != "numeric" or not year.is_whole or not year.lies_within(*YEARS) or year.count < 2:
+    if year.kind != "numeric" or not year.is_whole or not year.holds_years or year.count < 2:
         return
     for division in DIVISIONS:
         time, unit = year, 1.0
@@ -92,7 +84,7 @@ def counts_periods(one: Variable, panel: Variable | None, evidence: Evidence) ->
         return False
     if not (panel.count <= one.count if panel else one.is_contiguous and one.in_order):
         return False
-    if is_named_as_time(one):
+    if one.is_named_as_time:
         return True
     if one.count < MANY_PERIODS or not (panel or one.count > 0.9 * one.rows):
         return False

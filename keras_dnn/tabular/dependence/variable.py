@@ -1,17 +1,20 @@
 """How the values of a column, or of two, lie in the table. The target has no say here."""
 
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from keras_dnn.tables.identifiers import TIME, name_words
 from keras_dnn.tabular.splitting import share_before, stretches
 from scratch_ref.notation import Array
 
 FIRST_LOOK, LONG_LOOK = 1000, 100_000  # rows
 YEARS = (1500, 2100)
-CALENDARS = (YEARS, (150001, 210012), (15000101, 21001231), (3e8, 4e9))  # the last is Unix seconds
+SECONDS_IN_YEAR = 365.25 * 86_400
+RECENT = 1900  # since this year, a calendar's numbers span too little for an area or a price to fit by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +78,33 @@ class Variable:
     def lies_within(self, first: float, last: float) -> bool:
         return bool(first <= self.ends[0] and self.ends[1] <= last)
 
+    @property
+    def is_named_as_time(self) -> bool:
+        return bool(TIME.search(name_words(self.name)))
+
+    @property
+    def holds_years(self) -> bool:
+        return self.lies_within(*YEARS) and self.is_calendar
+
     @cached_property
     def is_calendar(self) -> bool:
+        """It holds dates, or numbers that spell them: 2024, 202401, 20240131 or Unix seconds."""
         if self.kind != "numeric":
             return self.kind == "date"
-        return any(self.lies_within(*span) for span in CALENDARS)
+        if not self._spells_dates(*YEARS):
+            return False
+        next_year = date.today().year + 1
+        if self.is_named_as_time or self._spells_dates(RECENT, next_year):
+            return True
+        return self._spells_dates(YEARS[0], next_year) and self.is_balanced and self.is_evenly_spaced
+
+    def _spells_dates(self, first_year: int, last_year: int) -> bool:
+        spans: list[tuple[float, float]] = [
+            (first_year * digits, (last_year + 1) * digits) for digits in (1, 100, 10_000)
+        ]
+        unix_start = 9.5e8 if first_year == RECENT else 3e8  # the years 2000 and 1980
+        spans.append((unix_start, (last_year + 1 - 1970) * SECONDS_IN_YEAR))
+        return any(self.lies_within(*span) for span in spans)
 
     @cached_property
     def in_order(self) -> bool:
@@ -104,7 +129,7 @@ class Variable:
     @cached_property
     def is_evenly_spaced(self) -> bool:
         steps = np.diff(np.sort(pd.unique(self.values[~np.isnan(self.values)])))
-        return bool((np.abs(steps / np.median(steps) - 1) < 0.15).mean() > 0.6)
+        return len(steps) > 0 and bool((np.abs(steps / np.median(steps) - 1) < 0.15).mean() > 0.6)
 
     @property
     def is_balanced(self) -> bool:

@@ -6,7 +6,7 @@ it would hold the row's own answer, and the members would trust it far too much.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -78,7 +78,7 @@ def keyed(cells: Levels | Array) -> tuple[Array, tuple[str, ...] | tuple[int, ..
     return codes, tuple(found.tolist())
 
 
-def level_block(column: str, cells: Levels | Array, residual: Array) -> Block | None:
+def level_block(column: str, cells: Levels | Array, residual: Array, min_frequency: int) -> Block | None:
     """None if the levels say nothing about rows other than their own."""
     codes, keys = keyed(cells)
     penalty, gain = best_penalty(
@@ -87,17 +87,19 @@ def level_block(column: str, cells: Levels | Array, residual: Array) -> Block | 
     if gain < CLEAR_GAIN / (2 if isinstance(cells, Levels) else 1):  # a number has its say in any case
         return None
     matrix = sparse.csr_array((np.ones(len(codes), np.float32), codes, np.arange(len(codes) + 1)))
-    return Block(column, matrix, penalty, keys)
+    common = np.flatnonzero(np.bincount(codes) >= min_frequency)
+    stored: Any = tuple(keys[k] for k in common.tolist())
+    return Block(column, matrix[:, common], penalty, stored) if stored else None
 
 
-def text_block(column: str, cells: Levels, random: np.random.Generator) -> Block | None:
+def text_block(column: str, cells: Levels, min_frequency: int, random: np.random.Generator) -> Block | None:
     """TF-IDF of the words, beside that of the pieces. None if no two cells share any."""
     codes, texts = present(cells)
     used, codes = np.unique(codes % len(texts), return_inverse=True)
     texts = [texts[k] for k in used.tolist()]
     matrices, found = [], []
     for lengths in ((), PIECE_LENGTHS):
-        if keys := common_terms(texts, np.bincount(codes), lengths, random):
+        if keys := common_terms(texts, np.bincount(codes), lengths, max(min_frequency, 2), random):
             counts = sparse.vstack(list(_occurrences(Terms(lengths, keys), texts)), "csr")[codes]
             weighting = TfidfTransformer().fit(counts)
             matrices.append(weighting.transform(counts, copy=False))
@@ -110,9 +112,9 @@ def text_block(column: str, cells: Levels, random: np.random.Generator) -> Block
 
 
 def common_terms(
-    texts: list[str], rows: Array, lengths: tuple[int, ...], random: np.random.Generator
+    texts: list[str], rows: Array, lengths: tuple[int, ...], fewest: int, random: np.random.Generator
 ) -> tuple[str, ...]:
-    """Those that come in the most rows, and in at least two. `rows` counts each text's."""
+    """Those that come in the most rows, and in at least `fewest`. `rows` counts each text's."""
     order = random.permutation(len(texts))
     reach = np.cumsum([len(texts[k]) for k in order.tolist()])
     order = order[: 1 + np.searchsorted(reach, SAMPLE_CHARACTERS * (1 if lengths else 10))]
@@ -121,7 +123,7 @@ def common_terms(
     codes, distinct = pd.factorize(keys)
     owner, code = np.divmod(pd.unique(owners * len(distinct) + codes), len(distinct) or 1)
     counts = np.bincount(code, rows[order][owner], len(distinct))
-    chosen = distinct[np.argsort(-counts, kind="stable")[: min(MOST_TERMS, (counts > 1).sum())]]
+    chosen = distinct[np.argsort(-counts, kind="stable")[: min(MOST_TERMS, (counts >= fewest).sum())]]
     if not lengths:
         return tuple(word.decode() for word in chosen if len(word) <= LONGEST_WORD)
     whole, pieces = lowered("".join(sample)).decode(), []

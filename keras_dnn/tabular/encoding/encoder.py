@@ -30,6 +30,9 @@ class Ramp(NamedTuple):
     high: float
     mean: float
 
+    def at(self, values: Array) -> Array:
+        return np.asarray(2 * (np.clip((values - self.low) / (self.high - self.low), 0, 1) - self.mean))
+
 
 class Number(NamedTuple):
     name: str
@@ -39,6 +42,10 @@ class Number(NamedTuple):
     ramps: tuple[Ramp, ...] = ()
     low: float = -HUGE  # the members see a value beyond those of training as the nearest of them
     high: float = HUGE
+
+    def muted(self) -> "Number":
+        """Return it as a constant 0, so that the members cannot read it."""
+        return Number(self.name, 0.0, 0.0, False, (), 0.0, 0.0)
 
 
 class Category(NamedTuple):
@@ -132,6 +139,7 @@ class Encoder:
     effects: tuple[Lookup, ...] = ()  # for the columns with many levels
     texts: tuple[Text, ...] = ()
     bends: bool = True
+    min_frequency: int = 3  # a level or word of fewer rows is not stored, as it could be someone's own
     # The members do not read these last inputs. They are for the model's linear part.
     edges: tuple[Edge, ...] = ()
     subject: Lookup | None = None
@@ -182,6 +190,12 @@ class Encoder:
             return inputs.strings[name]
         return as_code(pick(inputs.numbers, [[column.name for column in self._measured].index(name)]))
 
+    def levels(self, name: str) -> set[str]:
+        """Collect every level of a categorical column that is stored."""
+        category = next(category for category in self.categories if category.name == name)
+        lookups = [lookup for lookup in (*self.effects, self.subject) if lookup and lookup.column == name]
+        return {*category.levels, *category.rare, *(str(key) for lookup in lookups for key in lookup.keys)}
+
     def _measurements(self, raw: Any) -> Any:
         blocks, plain = list[Any](), list[int]()
         for j, column in enumerate(self._measured if self._has_parts else ()):
@@ -231,6 +245,12 @@ class Encoder:
     @property
     def bins(self) -> int:
         return len(self._ramps[0])
+
+    @cached_property
+    def ramp_inputs(self) -> dict[tuple[int, Ramp], int]:
+        """The column of the matrix for each ramp, by the position of its number and the ramp itself."""
+        ramps = [(j, ramp) for j, number in enumerate(self.numbers) for ramp in number.ramps]
+        return {key: k for k, key in enumerate(ramps, start=len(self.sources) - len(ramps))}
 
     @cached_property
     def one_hots(self) -> list[Lookup]:

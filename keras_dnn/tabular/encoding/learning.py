@@ -24,8 +24,9 @@ from keras_dnn.tabular.encoding.encoder import (
 )
 from keras_dnn.tabular.encoding.raw import measured
 from keras_dnn.tabular.encoding.survey import SAMPLE_CELLS, survey, with_bins
+from keras_dnn.tabular.outliers import tame_range
 from keras_dnn.tabular.splitting import FOLDS, deal, units_of
-from keras_dnn.tabular.suspicions import tame_range
+from keras_dnn.tabular.trend import Slopes, trend_at, with_trend
 from scratch_ref.notation import Array
 
 MANY_LEVELS = 64  # in a column with more, the levels get effects, and only the common ones their own input
@@ -39,6 +40,7 @@ class Encoding(NamedTuple):
     encoder: Encoder
     numbers: Array  # of the training rows, with the effects as they are out of fold
     relevance: Array  # of each input of the members
+    trend: Slopes
 
 
 def learn_encoding(dataset: Dataset, config: Config, random: np.random.Generator) -> Encoding:
@@ -48,9 +50,13 @@ def learn_encoding(dataset: Dataset, config: Config, random: np.random.Generator
     encoder = Encoder(
         columns,
         fit_numbers(number_features(columns), numbers, {subject, *other_clocks(dataset)}, random),
-        fit_categories(levels, subject),
+        fit_categories(levels, subject, config.min_frequency),
         bends=not config.is_linear,
+        min_frequency=config.min_frequency,
     )
+    encoder, trend = with_trend(encoder, numbers, dataset, config)
+    if trend:
+        dataset = dataset.less(trend_at(trend, encoder, numbers))
     encoder, numbers = with_effects(encoder, numbers, dataset, random)
     if not encoder.width:  # nothing repeats, so all that can be learnt is the mean
         lone = next((category for category in encoder.categories), None)
@@ -64,7 +70,7 @@ def learn_encoding(dataset: Dataset, config: Config, random: np.random.Generator
         cuts = survey(encoder, numbers, inputs, dataset.signal(SURVEY_OUTPUTS), folds, random)
         encoder = with_bins(encoder, numbers, cuts, None if config.bins == "auto" else config.bins, random)
         relevance = cuts.relevance(len(relevance))
-    return Encoding(encoder, numbers, relevance[encoder.sources])
+    return Encoding(encoder, numbers, relevance[encoder.sources], trend)
 
 
 def other_clocks(dataset: Dataset) -> Iterator[str]:
@@ -96,7 +102,7 @@ def fit_numbers(
         values = values if len(values) else np.nan_to_num(lowest[j : j + 1])
         lower, median, upper = values[np.rint(np.array([0.25, 0.5, 0.75]) * (len(values) - 1)).astype(int)]
         if column in muted or np.isnan(highest[j]):
-            fitted.append(Number(name, float(median), 0.0, False, (), float(median), float(median)))
+            fitted.append(Number(name, 0.0, 0.0, False).muted())
             continue
         low, high = tame_range(np.concatenate([[lowest[j]], values[1:-1], [highest[j]]]))
         spread = upper - lower if upper > lower else high / 2 - low / 2
@@ -105,7 +111,9 @@ def fit_numbers(
     return tuple(fitted)
 
 
-def fit_categories(columns: dict[str, Levels], subject: str | None) -> tuple[Category, ...]:
+def fit_categories(
+    columns: dict[str, Levels], subject: str | None, min_frequency: int
+) -> tuple[Category, ...]:
     """The commonest levels of all columns share ONE_HOT_WIDTH inputs. A level seen once teaches nothing."""
     counts = [np.bincount(codes + 1, minlength=len(names) + 1) for codes, names in columns.values()]
     claims = [
@@ -113,19 +121,25 @@ def fit_categories(columns: dict[str, Levels], subject: str | None) -> tuple[Cat
         for seen in counts
     ]
     ranked = np.sort(np.concatenate([[0], *claims]))[::-1]
-    rare_count = max(ranked[ONE_HOT_WIDTH] if len(ranked) > ONE_HOT_WIDTH else 0, 1)
+    rare_count = max(ranked[ONE_HOT_WIDTH] if len(ranked) > ONE_HOT_WIDTH else 0, min_frequency - 1, 1)
     fitted = []
     for (name, cells), seen, claim in zip(columns.items(), counts, claims, strict=True):
         levels, own = np.array(["", *cells.names], object), (claim > rare_count) & (name != subject)
-        rare = tuple(levels[(seen > 0) & ~own])
         # Rare levels teach the network what all zeros mean. Without them, the average row is the safe guess.
-        unseen = () if rare else tuple((seen[own] / seen.sum()).tolist())
-        fitted.append(Category(name, tuple(levels[own]), rare, unseen, levels[seen.argmax()]))
+        unseen = () if seen[~own].any() else tuple((seen[own] / seen.sum()).tolist())
+        is_stored = (seen >= min_frequency) & (name != subject)
+        is_stored[0] = seen[0] > 0  # a blank tells nothing of anyone
+        commonest = levels[seen.argmax()] if is_stored[seen.argmax()] else None
+        fitted.append(Category(name, tuple(levels[own]), tuple(levels[is_stored & ~own]), unseen, commonest))
     return tuple(fitted)
 
 
 def has_many(counts: Array) -> bool:
     return bool(np.count_nonzero(counts) > MANY_LEVELS)
+
+
+def levels_without_input(category: Category, dataset: Dataset) -> int:
+    return len(pd.unique(dataset.inputs.strings[category.name].codes)) - len(category.levels)
 
 
 def with_effects(
@@ -141,10 +155,13 @@ def with_effects(
     outputs = int(np.clip(EFFECT_CELLS // dataset.rows, 4, EFFECT_OUTPUTS))
     target = dataset.signal(outputs)
     residual = unexplained(encoder, numbers, dataset, target, random)
-    found: list[Block | None] = [text_block(name, inputs.strings[name], random) for name in texts]
+    found: list[Block | None] = [
+        text_block(name, inputs.strings[name], encoder.min_frequency, random) for name in texts
+    ]
     for name in many:
         cells = encoder.cells(inputs, name)
-        found.append(level_block(name, cells, residual if name in inputs.strings else rough(cells, residual)))
+        left = residual if name in inputs.strings else rough(cells, residual)
+        found.append(level_block(name, cells, left, encoder.min_frequency))
     if not (blocks := [block for block in found if block]):
         return encoder, numbers
 
@@ -164,9 +181,10 @@ def with_effects(
 
 def many_levelled(encoder: Encoder, dataset: Dataset) -> Iterator[str]:
     """Whole numbers that repeat may be codes too, whatever their column is called."""
-    yield from (
-        c.name for c in encoder.categories if len(c.rare) > 1 and len(c.levels + c.rare) > MANY_LEVELS
-    )
+    for category in encoder.categories:
+        others = levels_without_input(category, dataset)
+        if others > 1 and others + len(category.levels) > MANY_LEVELS:
+            yield category.name
     columns = measured(dataset.columns)
     if not encoder.bends or len(columns) > 100:  # so many whole numbers are pixels or counts
         return
@@ -184,7 +202,8 @@ def unexplained(
     encoder: Encoder, numbers: Array, dataset: Dataset, target: Array, random: np.random.Generator
 ) -> Array:
     """What a straight line through the measurements leaves of the target."""
-    plain = replace(encoder, categories=tuple(c for c in encoder.categories if len(c.rare) < 2))
+    one_hot = tuple(c for c in encoder.categories if levels_without_input(c, dataset) < 2)
+    plain = replace(encoder, categories=one_hot)
     if not 0 < plain.width < dataset.rows / 10:
         return np.asarray(target - target.mean(axis=0))
 

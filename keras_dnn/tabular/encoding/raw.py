@@ -1,12 +1,12 @@
 """A DataFrame or an array as the encoder wants it: one matrix of numbers, and the columns of strings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from keras_dnn.errors import InputError
+from keras_dnn.errors import InputError, Notice
 from keras_dnn.tables import Column, Levels, positional, typed_values
 from scratch_ref.notation import Array
 
@@ -38,8 +38,10 @@ def in_days(dates: Array) -> Array:
     return np.asarray((dates - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))
 
 
-def to_inputs(X: pd.DataFrame | Array, columns: Sequence[Column]) -> Inputs:
-    """A DataFrame's columns are matched by name, an array's by position."""
+def to_inputs(
+    X: pd.DataFrame | Array, columns: Sequence[Column], notify: Callable[[Notice], object] | None = None
+) -> Inputs:
+    """A DataFrame's columns are matched by name, an array's by position. `notify` is as in `typed_values`."""
     if isinstance(X, np.ndarray):
         if X.ndim != 2 or X.shape[1] != len(columns):
             raise InputError(f"X must have a row per example and {len(columns)} columns; got shape {X.shape}")
@@ -48,7 +50,7 @@ def to_inputs(X: pd.DataFrame | Array, columns: Sequence[Column]) -> Inputs:
         X = pd.DataFrame(X, columns=[column.name for column in columns])
 
     numbers, strings = [], {}
-    for name, values in typed_values(X, columns).items():
+    for name, values in typed_values(X, columns, notify).items():
         if isinstance(values, Levels):
             strings[name] = values
         else:

@@ -101,7 +101,7 @@ def with_bins(
         ramps = (
             Ramp(a, b, float(((samples[j] - a) / (b - a)).clip(0, 1).mean())) for a, b in pairwise(edges)
         )
-        binned[j] = binned[j]._replace(ramps=tuple(ramps))
+        binned[j] = binned[j]._replace(ramps=tuple(dict.fromkeys([*binned[j].ramps, *ramps])))
     return replace(encoder, numbers=tuple(binned))
 
 

@@ -80,9 +80,9 @@ def positions(o: Builder, keys: str, unknown: int, **vocabulary: Any) -> str:
 def vectorize(o: Builder, node: Node, cells: str) -> str:
     """As Keras does it. In the locale C only A to Z are lowered, and every machine has that locale."""
     split, vocabulary = node.options["split"], node.options["vocabulary"]
-    cells = o.StringNormalizer(
-        o.Reshape(cells, [-1]), case_change_action="LOWER", is_case_sensitive=1, locale="C"
-    )
+    cells = o.Reshape(cells, [-1])
+    if node.options["standardize"]:
+        cells = o.StringNormalizer(cells, case_change_action="LOWER", is_case_sensitive=1, locale="C")
     if split is None:
         return o.Unsqueeze(positions(o, cells, 1, keys_strings=["", *vocabulary]), [1])
 

@@ -55,6 +55,7 @@ class Node(NDArrayOperatorsMixin):
     name: str = ""
     birth: int = field(default_factory=births.__next__)
     spellings: Mapping[str, str] = field(default_factory=dict)  # of an input of levels
+    ignores_case: bool = True  # likewise
 
     __hash__ = object.__hash__
 
@@ -90,8 +91,12 @@ def op(kind: str, *arguments: Any, options: dict[str, Any] | None = None, dtype:
 
 
 def vectorizer(cells: Node, vocabulary: list[str], **options: Any) -> Node:
+    standardize = "lower" if cells.ignores_case else None
     return Node(
-        "TextVectorization", [cells], {"standardize": "lower", **options, "vocabulary": vocabulary}, "int64"
+        "TextVectorization",
+        [cells],
+        {"standardize": standardize, **options, "vocabulary": vocabulary},
+        "int64",
     )
 
 
@@ -177,8 +182,10 @@ def record(model: TableModel, raw: bool = True) -> Graph:
 
 def column_input(column: Column, model: TableModel) -> Node:
     dtype = "float64" if column.kind in ("numeric", "date") else "string"
-    spellings = model.spellings.get(column.name, {})
-    return Node("InputLayer", [], {"batch_shape": [None, 1]}, dtype, name=column.name, spellings=spellings)
+    node = Node("InputLayer", [], {"batch_shape": [None, 1]}, dtype, name=column.name)
+    node.spellings = model.spellings.get(column.name, {})
+    node.ignores_case = not (column.kind == "categorical" and column.exact_spelling)
+    return node
 
 
 def without_declared(values: Any, column: Column) -> Any:

@@ -3,6 +3,7 @@
 Neither saving nor loading needs TensorFlow. Loading runs no code from the file, and trusts no size in it.
 """
 
+import io
 import json
 import zipfile
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_dnn.errors import InputError
+from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.files import AnyPath, check_output, replacing
 from keras_dnn.tabular.graph.for_keras import check_config, config_of, filed
 from keras_dnn.tabular.graph.nodes import record
@@ -40,6 +41,23 @@ def save_model(
     model: TableModel, estimator_parameters: Mapping[str, Any], path: AnyPath, *, named: bool = True
 ) -> None:
     check_model_path(path)
+    content = to_bytes(model, estimator_parameters, named)
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def subject_notices(model: TableModel) -> list[Notice]:
+    """Say so if saving this model writes down its subjects' codes."""
+    if (subject := model.encoder.subject) is None:
+        return []
+    text = (
+        f"The model file holds the {len(subject.keys):,} codes in {subject.column!r}, each with its offset. "
+        "To leave them out, train with "
+    )
+    return [Notice(text, Option("subject_offsets", False), ".", topic="subject codes", column=subject.column)]
+
+
+def to_bytes(model: TableModel, estimator_parameters: Mapping[str, Any], named: bool) -> bytes:
     model = with_usual_spellings(model)
     description = Description.of(model, estimator_parameters, named)
     description.check()  # never write what could not be read back
@@ -52,10 +70,15 @@ def save_model(
         GRAPH: config_of(graph),
         DESCRIPTION: described,
     }
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in entries.items():
             archive.writestr(name, json.dumps(content, allow_nan=False))
         archive.writestr(WEIGHTS, weights_file(filed(graph)))
+    return buffer.getvalue()
+
+
+def from_bytes(content: bytes) -> Saved:
+    return _read(Archive(zipfile.ZipFile(io.BytesIO(content)), len(content)))
 
 
 def load_model(path: AnyPath) -> TableModel:

@@ -19,11 +19,21 @@ from keras_dnn.tabular.model import Margins, TableModel
 from scratch_ref import Architecture, History
 from scratch_ref.notation import Array
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Label = bool | int | float | str
 Setting = Label | None | tuple[Label, ...] | tuple[tuple[Label, ...], ...]
 LABEL_DTYPE = re.compile(r"bool|u?int\d\d?|float\d\d|str|object|datetime64\[\w+\]")
-AS_THEY_ARE = ("threshold", "bounds", "preference", "margins", "guess", "split", "fingerprint", "spellings")
+AS_THEY_ARE = (
+    "threshold",
+    "bounds",
+    "preference",
+    "margins",
+    "guess",
+    "split",
+    "fingerprint",
+    "earlier_fingerprints",
+    "spellings",
+)
 
 
 class Outline(NamedTuple):
@@ -109,6 +119,8 @@ class Description(NamedTuple):
     split: Split = Split()
     fingerprint: Fingerprint | None = None
     spellings: dict[str, dict[str, str]] = {}  # noqa: RUF012 (a field, never changed)
+    # Nor had format 2 these.
+    earlier_fingerprints: tuple[Fingerprint, ...] = ()
 
     @classmethod
     def of(cls, model: TableModel, estimator_parameters: Mapping[str, Any], named: bool) -> "Description":
@@ -227,11 +239,12 @@ class Description(NamedTuple):
         yield len(self.bounds) <= 2 and len(self.guess) in (0, outputs), "its bounds or its guess do not fit"
         yield len(self.preference) in (0, count), "its preference does not fit its classes"
         if self.margins:
-            knots, sizes, slopes, limits, quantiles = self.margins
+            knots, sizes, slopes, limits, quantiles, cuts = self.margins
             fits = 0 < len(knots) == len(sizes) and len(slopes) <= self.encoder.width and len(limits) == 2
-            yield fits and len(quantiles) > 1, "its margins are incomplete"
-        if self.fingerprint:
-            yield all(0 <= mark < 2**64 for mark in self.fingerprint.marks), "its fingerprint is out of range"
+            each, spare = divmod(len(quantiles), len(cuts) + 1)
+            yield fits and each > 1 and not spare, "its margins are incomplete"
+        for fingerprint in filter(None, [self.fingerprint, *self.earlier_fingerprints]):
+            yield all(0 <= mark < 2**64 for mark in fingerprint.marks), "its fingerprint is out of range"
 
     def _encoder_rules(self) -> Iterator[tuple[bool, str]]:
         encoder = self.encoder
