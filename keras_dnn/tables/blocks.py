@@ -15,7 +15,7 @@ from keras_dnn.errors import Notice
 from keras_dnn.tables.cells import packed, rejoined
 from keras_dnn.tables.layout import Layout, Request, skipping
 from keras_dnn.tables.names import fold, positional
-from keras_dnn.tables.totals import FIRST_LOOK, count_totals, find_subtotals
+from keras_dnn.tables.totals import MANY_TERMS, count_totals, find_subtotals
 
 Mask = NDArray[np.bool_]
 DECORATION = "a title, note, total or repeated header"
@@ -113,8 +113,8 @@ def tidied(blocks: Iterator[Block], layout: Layout, request: Request) -> Iterato
             end = np.flatnonzero(filled).max(initial=-1) + 1
         else:
             # An open group waits for its subtotal. A short last block gets rows to compare its total with.
-            is_short = 2 * len(following.lines) < len(filled)
-            waiting = FIRST_LOOK if is_short and not sums.any() else 0
+            is_short = len(following.lines) <= MANY_TERMS < len(filled)
+            waiting = MANY_TERMS if is_short and not sums.any() else 0
             settled = next(filter(np.any, (sums, is_data)), filled)
             end = max(np.flatnonzero(settled).max(initial=-1) + 1 - waiting, 0)
             following = join([Block(block.cells[end:], block.lines[end:]), following])

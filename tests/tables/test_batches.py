@@ -111,7 +111,7 @@ def test_rows_and_kept_columns_come_through_as_typed(table, save):
 def test_batches_are_small_and_in_order(table, save, small_blocks):
     content = "Size,town\n" + "".join(f"{row},Ulm\n" if row % 7 else ",\n" for row in range(500))
     batches = list(read_batches(save(content), table.columns))
-    assert max(batch.rows for batch in batches[:-1]) < 100  # the last takes rows along for its total
+    assert max(batch.rows for batch in batches) < 100
     sizes = np.concatenate([batch.frame["Size"] for batch in batches])
     np.testing.assert_array_equal(sizes, [row if row % 7 else np.nan for row in range(500)])
 
