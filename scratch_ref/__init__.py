@@ -8,17 +8,17 @@ from scratch_ref.dropout import dropout_masks
 from scratch_ref.gradient_check import gradient_check, numerical_gradients
 from scratch_ref.initializers import initialize
 from scratch_ref.propagation import backward, cost, forward, predict, trace
-from scratch_ref.training.batches import Examples, Source
+from scratch_ref.training.batches import Examples, ExampleSource
 from scratch_ref.training.loop import DivergedError, History, train
 from scratch_ref.training.settings import Settings
 
 __all__ = [
     "Architecture",
     "DivergedError",
+    "ExampleSource",
     "Examples",
     "History",
     "Settings",
-    "Source",
     "backward",
     "cost",
     "dropout_masks",

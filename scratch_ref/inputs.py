@@ -11,7 +11,7 @@ from scratch_ref.checks import whole_number
 from scratch_ref.dropout import dropout_masks
 from scratch_ref.errors import InputError
 from scratch_ref.notation import Array, Masks, Parameters
-from scratch_ref.training.batches import Examples, Source
+from scratch_ref.training.batches import Examples, ExampleSource
 
 
 def checked(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: np.dtype) -> Array:
@@ -57,7 +57,7 @@ class CheckedSource(NamedTuple):
     """Examples that are made on request can only be checked as they come."""
 
     arch: Architecture
-    source: Source
+    source: ExampleSource
     dtype: np.dtype
 
     @property
@@ -71,7 +71,7 @@ class CheckedSource(NamedTuple):
         return examples
 
 
-def checked_source(arch: Architecture, examples: Source, dtype: np.dtype) -> Source:
+def checked_source(arch: Architecture, examples: ExampleSource, dtype: np.dtype) -> ExampleSource:
     if isinstance(examples, Examples):
         return checked_examples(arch, examples, dtype)
     return CheckedSource(arch, examples, dtype)

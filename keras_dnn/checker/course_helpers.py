@@ -14,7 +14,16 @@ import numpy as np
 
 import scratch_ref
 from keras_dnn.checker.learner import is_theirs
-from keras_dnn.checker.update_rules import CLIMBS, DESCENT, STILL, STRAYS, History, Rule, rule_of, symmetry
+from keras_dnn.checker.update_rules import (
+    CLIMBS,
+    DESCENT,
+    STILL,
+    STRAYS,
+    Rule,
+    UpdateHistory,
+    rule_of,
+    symmetry,
+)
 from keras_dnn.checker.verdict import ACCIDENTS, CheckResult, Finding, located, place_of
 from keras_dnn.checker.vocabulary import ARGUMENTS, EMPTY, INITIALIZER, UPDATER, call, meaning, parameters_of
 from scratch_ref.notation import Parameters
@@ -75,11 +84,11 @@ def rule_followed(update: Callable[..., Any]) -> Rule | None:
     return next((rule for rule in rules if rule and rule.mistake), rules[0] if all(rules) else None)
 
 
-def histories_under(update: Callable[..., Any]) -> list[History]:
+def histories_under(update: Callable[..., Any]) -> list[UpdateHistory]:
     """Two steps on random gradients. An argument that is not known is taken for the optimiser's memory."""
     rng = np.random.default_rng(0)
     shapes = scratch_ref.Architecture(SIZES, task="regression").shapes
-    histories = {name: History([], [], []) for name in shapes}
+    histories = {name: UpdateHistory([], [], []) for name in shapes}
     arguments: dict[str, Any] = {}
     memories = []
     for p in parameters_of(update):

@@ -21,7 +21,7 @@ PENALTY = 0.7  # what a `lambd` argument is given
 SOFTMAX = Activation(softmax, lambda Z: softmax(Z) * (1 - softmax(Z)))
 
 
-class Loss(NamedTuple):
+class LossChoice(NamedTuple):
     """Written in terms of AL, as learners do. On unsaturated probes that equals the reference's."""
 
     name: str
@@ -31,8 +31,8 @@ class Loss(NamedTuple):
     gradient_formula: str
 
 
-def squared_error(factor: float) -> Loss:
-    return Loss(
+def squared_error(factor: float) -> LossChoice:
+    return LossChoice(
         "squared error",
         lambda A, Y: factor * (A - Y) ** 2,
         lambda A, Y: 2 * factor * (A - Y),
@@ -42,14 +42,14 @@ def squared_error(factor: float) -> Loss:
 
 
 LOSSES = {
-    "binary": Loss(
+    "binary": LossChoice(
         "cross-entropy",
         lambda A, Y: -(Y * np.log(A) + (1 - Y) * np.log(1 - A)),
         lambda A, Y: -(Y / A - (1 - Y) / (1 - A)),
         "-np.sum(Y * np.log(AL) + (1 - Y) * np.log(1 - AL)) / m",
         "-(Y / AL - (1 - Y) / (1 - AL))",
     ),
-    "multiclass": Loss(
+    "multiclass": LossChoice(
         "cross-entropy",
         lambda A, Y: -Y * np.log(A),
         lambda A, Y: -Y / A,
@@ -92,7 +92,7 @@ class Design:
     hidden: tuple[str, ...] = ("relu",)  # one activation for all hidden layers, or one each
     task: str = "binary"
     slope: float = LEAKY_SLOPE
-    own_loss: Loss | None = None
+    own_loss: LossChoice | None = None
     penalty: Penalty = Penalty()
     output: str | None = None  # its activation, if that is not the task's own
     biases: bool = True
@@ -100,7 +100,7 @@ class Design:
     kernels: bool = False
 
     @property
-    def loss(self) -> Loss:
+    def loss(self) -> LossChoice:
         return self.own_loss or LOSSES[self.task]
 
     def activation_name(self, l: int, L: int) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_dnn.checker.course_helpers import add_helpers, borrowings
 from keras_dnn.checker.design import PENALTY, Design, Options, Probe, probes, sizes_at
-from keras_dnn.checker.learner import MISSING, Calling, Learner, Run
+from keras_dnn.checker.learner import MISSING, Calling, Learner, LearnerPass
 from keras_dnn.checker.recognition import (
     Trials,
     activation_argument,
@@ -23,7 +23,7 @@ from keras_dnn.checker.recognition import (
     with_objective,
 )
 from keras_dnn.checker.replay import penalty_gradient, replay
-from keras_dnn.checker.suspects import NOT_FINITE, TIGHT, Diagnosis, diagnosed, equal
+from keras_dnn.checker.suspects import NOT_FINITE, TIGHT, MistakeSearch, diagnosed, equal
 from keras_dnn.checker.verdict import PARTS, UP_TO_A_FACTOR, CannotCheck, CheckResult, Finding, crash_of
 from keras_dnn.checker.vocabulary import (
     ARGUMENTS,
@@ -192,7 +192,7 @@ class Examination:
             result.obstacle = "trace returned none of Z1, A1, …, J, dZ1, dA1, dW1, db1, …."
         return result
 
-    def add_errors(self, result: CheckResult, runs: dict[Probe, Run]) -> None:
+    def add_errors(self, result: CheckResult, runs: dict[Probe, LearnerPass]) -> None:
         for index, (probe, run) in enumerate(runs.items()):
             if not run.error:
                 continue
@@ -208,7 +208,7 @@ class Examination:
             result.notes.append(f"On {probe}, a case that you may not need, there is a {crash.cause}")
 
 
-def is_simpler(a: Diagnosis, b: Diagnosis) -> bool:
+def is_simpler(a: MistakeSearch, b: MistakeSearch) -> bool:
     return (len(a.unexplained), len(a.theory)) < (len(b.unexplained), len(b.theory))
 
 
@@ -225,7 +225,7 @@ def is_random(forward: Callable[[], Trace]) -> bool:
     return drew or any(not np.array_equal(first[n], second.get(n, []), equal_nan=True) for n in first)
 
 
-def evidence(design: Design, probe: Probe, run: Run) -> Trace:
+def evidence(design: Design, probe: Probe, run: LearnerPass) -> Trace:
     """What they returned. Caches are their own business, unless the output is wrong."""
     output = f"A{probe.L}"
     if run.cached and not equal(output, run.tensors[output], replay(design, probe, until=output), 10 * TIGHT):
@@ -237,7 +237,7 @@ STAGES = {"forward": ("Z", "A"), "cost": ("J",), "backward": ("dZ", "dA", "dW", 
 
 
 def coverage(
-    learner: Learner, tensors: Trace, probe: Probe, diagnosis: Diagnosis
+    learner: Learner, tensors: Trace, probe: Probe, diagnosis: MistakeSearch
 ) -> tuple[list[str], list[str]]:
     """What was checked, and what was not."""
     reached, biases = diagnosis.reached(), diagnosis.design.biases

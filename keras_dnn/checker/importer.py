@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from keras_dnn.checker.statements import Source, Statement, compiled, needed, open_main_guards
+from keras_dnn.checker.statements import SourceFile, Statement, compiled, needed, open_main_guards
 from keras_dnn.checker.verdict import ACCIDENTS, place
 from keras_dnn.checker.vocabulary import role_of
 from keras_dnn.checker.workspace import Workspace
@@ -117,7 +117,7 @@ class Program(Importer):
 class File:
     def __init__(self, path: Path, program: Program) -> None:
         self.program, self.module = program, program.new_module(path)
-        source = Source(path)
+        source = SourceFile(path)
         self.statements, self.unparsed = open_main_guards(source.statements), source.unparsed
         self.outcomes: dict[Statement, BaseException | None] = {}
         self.reads: set[str] = set()

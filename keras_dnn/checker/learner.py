@@ -31,7 +31,7 @@ class Calling:
 
 
 @dataclass
-class Run:
+class LearnerPass:
     tensors: Trace = field(default_factory=dict)
     cached: Trace = field(default_factory=dict)
     error: BaseException | None = None
@@ -68,8 +68,10 @@ class Learner:
     def function(self, role: str) -> Callable[..., Any] | None:
         return getattr(*self.classes[role]) if role in self.classes else self.functions.get(role)
 
-    def run(self, probe: Probe, design: Design, calling: Calling, *, forward_only: bool = False) -> Run:
-        run, values = Run(), values_for(probe, design, calling)
+    def run(
+        self, probe: Probe, design: Design, calling: Calling, *, forward_only: bool = False
+    ) -> LearnerPass:
+        run, values = LearnerPass(), values_for(probe, design, calling)
         self.namespace.update({name: values[name] for name in self.data_globals})
         try:
             if self.is_adapter:
@@ -86,7 +88,7 @@ class Learner:
         return run
 
     def run_course(
-        self, run: Run, probe: Probe, calling: Calling, values: dict[str, Any], stop: bool
+        self, run: LearnerPass, probe: Probe, calling: Calling, values: dict[str, Any], stop: bool
     ) -> None:
         functions = self.functions | self.methods(values)
         returned = call(functions["forward"], ("X", "parameters"), values, calling.told)

@@ -6,7 +6,7 @@ each can be replayed together.
 
 import numpy as np
 
-from keras_dnn.checker.replay import Mistake, Step
+from keras_dnn.checker.replay import Mistake, ReplayStep
 from scratch_ref.activations import ACTIVATIONS, sigmoid, sigmoid_derivative
 from scratch_ref.notation import Array
 from scratch_ref.outputs import softmax
@@ -30,15 +30,15 @@ def wrong_derivative_of_A(name: str) -> Mistake:
     return Mistake("dZ", cause, lambda s: s.dA * IN_TERMS_OF_A[name](s.A))
 
 
-def if_yes(s: Step) -> Array:
+def if_yes(s: ReplayStep) -> Array:
     return np.asarray(s.Y * np.log(s.A))
 
 
-def if_no(s: Step) -> Array:
+def if_no(s: ReplayStep) -> Array:
     return np.asarray((1 - s.Y) * np.log(1 - s.A))
 
 
-def all_pairs(s: Step) -> Array:
+def all_pairs(s: ReplayStep) -> Array:
     """The loss of every prediction against every label: what a column and a row broadcast to."""
     return s.loss.terms(s.A.T, s.Y)
 

@@ -15,7 +15,7 @@ import numpy as np
 from keras_dnn.checker.design import (
     SLOPES,
     Design,
-    Loss,
+    LossChoice,
     Options,
     Penalty,
     Probe,
@@ -23,7 +23,7 @@ from keras_dnn.checker.design import (
     sizes_at,
     squared_error,
 )
-from keras_dnn.checker.learner import Calling, Learner, Run, values_for
+from keras_dnn.checker.learner import Calling, Learner, LearnerPass, values_for
 from keras_dnn.checker.mistakes import SOFTMAX_MISTAKES
 from keras_dnn.checker.replay import Suspect, replay
 from keras_dnn.checker.suspects import LOOSE, TIGHT, equal, fit, ratio
@@ -40,7 +40,7 @@ class Trials:
     def __init__(self, learner: Learner, design: Design, sizes: tuple[int, ...] | None) -> None:
         self.learner, self.design, self.sizes = learner, design, sizes
 
-    def run(self, calling: Calling, depth: int, *, forward_only: bool = True) -> Run:
+    def run(self, calling: Calling, depth: int, *, forward_only: bool = True) -> LearnerPass:
         probe = draw(self.design, self.sizes or sizes_at(depth, self.design.task), 7)
         return self.learner.run(probe, self.design, calling, forward_only=forward_only)
 
@@ -200,7 +200,7 @@ def as_named(design: Design, learner: Learner, options: Options) -> Design:
     return design
 
 
-def losses(design: Design, probe: Probe, *, free: bool) -> list[Loss | None]:
+def losses(design: Design, probe: Probe, *, free: bool) -> list[LossChoice | None]:
     """Squared error comes with and without ½, and summed or averaged over the outputs."""
     k = probe.sizes[-1]
     squared = [squared_error(factor) for factor in dict.fromkeys([1 / k, 0.5 / k, 1.0, 0.5])]

@@ -14,7 +14,7 @@ from keras_dnn.checker.design import LOSSES, PENALTY, Design, Penalty, Probe
 from scratch_ref.notation import Array, Trace, split
 
 
-class Step:
+class ReplayStep:
     """All that is known at one layer. A mistake's formula reads from it."""
 
     A_prev: Array
@@ -42,7 +42,7 @@ class Step:
 class Mistake(NamedTuple):
     step: str  # Z, A, J, dAL, dZ, dW, db or dA_prev
     cause: str
-    formula: Callable[[Step], Any]
+    formula: Callable[[ReplayStep], Any]
     has_amount: bool = False  # the formula is linear in `amount`, which is fitted to the learner's numbers
 
 
@@ -72,7 +72,7 @@ def steps(design: Design, probe: Probe, suspects: Sequence[Suspect] = ()) -> Ite
     L, m = probe.L, probe.m
     in_turn = sorted(suspects, key=lambda suspect: suspect.rank)
 
-    def take(step: str, s: Step, value: Any) -> Array:
+    def take(step: str, s: ReplayStep, value: Any) -> Array:
         for suspect in in_turn:
             if suspect.mistake.step == step and SCOPES[suspect.scope](s.l, L):
                 s.value, s.amount = value, suspect.amount
@@ -81,7 +81,7 @@ def steps(design: Design, probe: Probe, suspects: Sequence[Suspect] = ()) -> Ite
 
     layers, A = [], probe.X
     for l in range(1, L + 1):
-        s = Step(design, probe, l)
+        s = ReplayStep(design, probe, l)
         layers.append(s)
         s.A_prev = A
         s.Z = take("Z", s, s.W @ A + s.b)

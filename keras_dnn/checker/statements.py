@@ -187,7 +187,7 @@ def statements_of(nodes: Iterable[ast.stmt], filename: str) -> Iterator[Statemen
             yield Statement(node, filename)
 
 
-class Source:
+class SourceFile:
     """A file's top-level statements, with those of any file that it runs with `%run`."""
 
     def __init__(self, path: Path, running: tuple[Path, ...] = ()) -> None:
@@ -217,7 +217,7 @@ class Source:
             if not path.is_file():  # then it fails as a missing module does
                 statement.node = star_import(path.stem, statement.node)
             elif path not in running:
-                added = Source(path, running).statements
+                added = SourceFile(path, running).statements
         self.statements += added
         for _, names in self.unparsed:
             names.difference_update(*(s.binds for s in added))

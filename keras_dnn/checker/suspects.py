@@ -116,7 +116,7 @@ class Mismatch(NamedTuple):
     tensor: str
 
 
-class Diagnosis:
+class MistakeSearch:
     def __init__(self, design: Design, seen: dict[Probe, Trace], tolerance: float) -> None:
         self.design, self.tolerance = design, tolerance
         self.seen = {  # in the order of computation
@@ -128,7 +128,7 @@ class Diagnosis:
         self.shown_by: dict[Suspect, Probe] = {}
         self.unexplained: list[tuple[Mismatch, Theory]] = []
 
-    def search(self) -> "Diagnosis":
+    def search(self) -> "MistakeSearch":
         while mismatch := self.first_mismatch():
             found = self.explain(mismatch) if len(self.theory) < MOST_MISTAKES else ()
             self.theory += found
@@ -298,9 +298,9 @@ def after(name: str) -> str:
     return {"Z": f"A{l}", "dA": f"dZ{l}"}.get(kind, name)
 
 
-def diagnosed(design: Design, seen: dict[Probe, Trace]) -> Diagnosis:
-    diagnosis = Diagnosis(design, seen, TIGHT).search()
-    return Diagnosis(design, seen, LOOSE).search() if diagnosis.unexplained else diagnosis
+def diagnosed(design: Design, seen: dict[Probe, Trace]) -> MistakeSearch:
+    diagnosis = MistakeSearch(design, seen, TIGHT).search()
+    return MistakeSearch(design, seen, LOOSE).search() if diagnosis.unexplained else diagnosis
 
 
 def unknown(design: Design, mismatch: Mismatch, theory: Theory, seen: dict[Probe, Trace]) -> Finding:

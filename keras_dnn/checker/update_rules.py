@@ -33,7 +33,7 @@ class Rule(NamedTuple):
         return Finding("update", [self.mistake], "", self.formula, **place)
 
 
-class History(NamedTuple):
+class UpdateHistory(NamedTuple):
     """One parameter over its first steps, each array flat."""
 
     values: list[Array]
@@ -47,7 +47,9 @@ class History(NamedTuple):
         return bool(np.any(is_steep & (descent * gradient < 0) & (descent * P < 0)))
 
 
-def rule_of(history: History, constants: Iterable[float], has_momentum: bool, counts: bool) -> Rule | None:
+def rule_of(
+    history: UpdateHistory, constants: Iterable[float], has_momentum: bool, counts: bool
+) -> Rule | None:
     """`constants` are numbers in the code, among which the betas are sought.
 
     The code `has_momentum` if it takes such a setting, and `counts` if it may rightly stay at its first step.
@@ -70,7 +72,7 @@ def fitted(columns: list[Array], target: Array) -> Array | None:
     return weights if np.linalg.norm(matrix @ weights - target) <= 1e-6 * np.linalg.norm(target) else None
 
 
-def linear_rule(history: History) -> Rule | None:
+def linear_rule(history: UpdateHistory) -> Rule | None:
     """Plain descent and every kind of momentum move by a weighted sum of the gradients so far."""
     values, gradients, descents = history
     fits = (fitted(gradients[:2] + decay, descents[1]) for decay in ([], values[:2]))
@@ -85,7 +87,7 @@ def linear_rule(history: History) -> Rule | None:
     return Rule("momentum" if memory > 1e-4 else PLAIN)
 
 
-def adaptive_rule(history: History, constants: Iterable[float], counts: bool) -> Rule | None:
+def adaptive_rule(history: UpdateHistory, constants: Iterable[float], counts: bool) -> Rule | None:
     """Adagrad, RMSprop and Adam divide an average gradient by the root of an average square."""
     (g1, g2, *_), (first, second, *_) = history.gradients, history.descents
     betas = sorted({0.9, 0.99, 0.999} | {beta for beta in constants if 0.4 < beta < 1})

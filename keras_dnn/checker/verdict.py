@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 import scratch_ref
+from keras_dnn.display import NotebookDisplay
 from keras_dnn.errors import Message, Notice, Option
 from scratch_ref.notation import split
 
@@ -119,7 +120,7 @@ def listing(heading: str, facts: dict[str, str]) -> str:
 
 
 @dataclass(repr=False)
-class CheckResult:
+class CheckResult(NotebookDisplay):
     design: str = ""  # the network that the code was held to
     checked: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
@@ -215,11 +216,6 @@ class CheckResult:
         return replace(
             self, obstacle=self.obstacle and change(self.obstacle), notes=[*map(change, self.notes)]
         )
-
-    def _repr_html_(self) -> str:
-        from keras_dnn.report.notebook import html
-
-        return html(self)
 
     def __repr__(self) -> str:
         return self.report()

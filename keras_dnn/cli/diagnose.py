@@ -37,8 +37,8 @@ def diagnose(
 
     The model takes every column but the target, in the file's order and as it stands.
     """
-    from keras_dnn.checker import diagnosing
-    from keras_dnn.checker.diagnosing.saved import open_model, read_examples
+    from keras_dnn import diagnosis as diagnosing
+    from keras_dnn.diagnosis.from_files import open_model, read_examples
 
     loaded = open_model(model)
     X, y = read_examples(loaded, file, target, standardize=standardize, on_notice=notice, **reading)

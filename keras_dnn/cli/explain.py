@@ -19,7 +19,7 @@ from keras_dnn.files import check_output
 
 if TYPE_CHECKING:
     from keras_dnn.teaching.explanation import Explanation
-    from keras_dnn.teaching.steps import Step
+    from keras_dnn.teaching.steps import ExplainStep
 
 LAYERS = (3, 5, 3, 1)
 
@@ -99,7 +99,7 @@ def print_network(result: "Explanation") -> None:
     print_table(LAYER_HEADERS, result.layers)
 
 
-def print_step(step: "Step") -> None:
+def print_step(step: "ExplainStep") -> None:
     say(f"\n{step.phase.capitalize()}: {step.formula}", style="bold")
     say(f"  {step.meaning} {step.selection}".rstrip())
     if step.shapes:

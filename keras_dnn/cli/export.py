@@ -19,8 +19,8 @@ def export(
 ) -> None:
     """Write a model for ONNX Runtime or TensorFlow Serving, once it is seen to answer the same there."""
     from keras_dnn.files import check_output
-    from keras_dnn.tabular import exporting
-    from keras_dnn.tabular.model_file import load_model
+    from keras_dnn.tabular.export import formats as exporting
+    from keras_dnn.tabular.export.model_file import load_model
 
     if out.lower().endswith(".onnx"):
         check_output(out, model)
@@ -37,9 +37,9 @@ def adopt(
     out: ModelOut = "adopted.keras",
 ) -> None:
     """Take weights that were fine-tuned in Keras back into a model, so that predict can use them."""
-    from keras_dnn.tabular import exporting
-    from keras_dnn.tabular.model_file import check_model_path
+    from keras_dnn.tabular import fine_tuning
+    from keras_dnn.tabular.export.model_file import check_model_path
 
     check_model_path(out, model, tuned)
-    exporting.adopt(model, tuned).save(out)
+    fine_tuning.adopt(model, tuned).save(out)
     say(f"Saved {out}: {model} with the members' weights from {tuned}.")

@@ -55,7 +55,7 @@ def parity(
 
     if model is not None:
         refuse(design, "does not apply to a MODEL, which has its own")
-        from keras_dnn.parity.models import compare_model
+        from keras_dnn.interop.model_parity import compare_model
 
         title, comparison = model, compare_model(model, data, examples=examples, seed=seed, **reading)
     else:

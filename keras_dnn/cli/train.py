@@ -51,7 +51,7 @@ def train(
     from keras_dnn.report.scores import summary
     from keras_dnn.tabular import training
     from keras_dnn.tabular.cluster import cluster
-    from keras_dnn.tabular.model_file import check_model_path
+    from keras_dnn.tabular.export.model_file import check_model_path
 
     if out is None:  # the model to start from is overwritten only if that is asked for
         check_output(out := "model.keras", start)

@@ -12,7 +12,7 @@ from keras_dnn.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
     from keras_dnn.tabular.estimators import DNNEstimator
-    from keras_dnn.tabular.scoring import Scored
+    from keras_dnn.tabular.model_selection.scoring import Scored
     from keras_dnn.tabular.training import Training
 
 ModelOut = Annotated[str, typer.Option("--out", metavar="FILE", help="Where to save the model.")]

@@ -43,7 +43,7 @@ def tune(
     from keras_dnn.report.scores import summary
     from keras_dnn.tabular import tuning
     from keras_dnn.tabular.cluster import cluster
-    from keras_dnn.tabular.model_file import check_model_path
+    from keras_dnn.tabular.export.model_file import check_model_path
 
     check_model_path(out, file)
     options = time_options(times or []) | rows | decision | reading | parameters

@@ -3,7 +3,7 @@
 from typing import Any
 
 from keras_dnn.network.backend import keras
-from keras_dnn.network.blueprint import chain
+from keras_dnn.network.layer_specs import layer_specs
 from scratch_ref.architecture import Architecture
 from scratch_ref.checks import one_of
 from scratch_ref.initializers import SUITED_TO
@@ -26,7 +26,7 @@ def build_layers(arch: Architecture, dtype: str, prefix: str = "") -> list[keras
     """Every layer needs the dtype: a single one left in float32 would round all that passes through it."""
     initializers = [SUITED_TO.get(activation, "he") for activation in arch.activations] + ["glorot"]
     layers = []
-    for name, kind, options in chain(arch):
+    for name, kind, options in layer_specs(arch):
         if kind == "Dense":
             options["kernel_initializer"] = f"{initializers.pop(0)}_normal"
             options["kernel_regularizer"] = keras.regularizers.L2(arch.l2) if arch.l2 else None

@@ -11,7 +11,7 @@ from typing import Any
 from keras_dnn.network.backend import keras, tf
 from keras_dnn.network.building import build_model
 from keras_dnn.network.objective import build_loss, build_optimizer
-from keras_dnn.network.runner import Bundle, Runner
+from keras_dnn.network.session import Bundle, Runner
 from keras_dnn.network.tracing import run_layers, with_penalty
 from keras_dnn.network.weights import variables
 from keras_dnn.threads import is_large

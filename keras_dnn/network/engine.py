@@ -30,10 +30,10 @@ compiling = threading.Lock()  # so that two members of one shape do not both bui
 class KerasEngine:
     def __init__(self, plan: Plan, parameters: Parameters) -> None:
         self.plan, self.arch = plan, shared_architecture(plan)
-        self.main = Program(plan, self.arch, plan.batch_size)
+        self.main = CompiledSteps(plan, self.arch, plan.batch_size)
         # Padding would enter a batch's statistics, so with batch norm the short batch gets its own program.
         short = plan.examples.m % plan.batch_size if plan.arch.batch_norm else 0
-        self.tail = Program(plan, self.arch, short) if short else self.main
+        self.tail = CompiledSteps(plan, self.arch, short) if short else self.main
 
         # The weights of the spare inputs start at 0, get no gradient, and so stay there.
         spare = self.arch.layer_sizes[0] - plan.arch.layer_sizes[0]
@@ -76,7 +76,7 @@ def repays_xla(plan: Plan) -> bool:
     return plan.total_steps > XLA_STEPS
 
 
-class Program:
+class CompiledSteps:
     """The compiled steps for one size of batch, and the arrays in which one run hands them their inputs."""
 
     def __init__(self, plan: Plan, arch: Architecture, size: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_dnn.network.backend import keras, tf
 from keras_dnn.network.building import build_model
-from keras_dnn.network.runner import has_xla
+from keras_dnn.network.session import has_xla
 from keras_dnn.network.tracing import differentiate
 from keras_dnn.network.weights import variables
 from scratch_ref.architecture import Architecture

@@ -1,1 +1,1 @@
-"""Compare two traces: of our network, or of anyone's Keras model."""
+"""Compare two traces, and prove our own network equal in NumPy and in Keras."""

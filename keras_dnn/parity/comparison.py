@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keras_dnn.display import NotebookDisplay
 from keras_dnn.errors import InputError
 from keras_dnn.parity.rounding import Rounding
 from scratch_ref.architecture import NORM_EPSILON
@@ -42,7 +43,7 @@ class Row:
         return self.problem is None
 
 
-class Comparison(tuple[Row, ...]):
+class Comparison(NotebookDisplay, tuple[Row, ...]):
     """A row per tensor, in the order of computation. `unchecked` lists what the rows say nothing about."""
 
     unchecked: tuple[str, ...]
@@ -72,11 +73,6 @@ class Comparison(tuple[Row, ...]):
         floor = f", {rounded} of them only within the rounding floor" if rounded else ""
         rest = f" Not checked: {'; '.join(self.unchecked)}." if self.unchecked else ""
         return f"All {len(self)} tensors agree{floor}.{rest}"
-
-    def _repr_html_(self) -> str:
-        from keras_dnn.report.notebook import html
-
-        return html(self)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -12,7 +12,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, ScalarFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from keras_dnn.report.figures import COLOURS, MUTED, inline_svg, new_figure
-from keras_dnn.tabular.profiles import middles, periods
+from keras_dnn.tabular.inspection.partial_dependence import middles, periods
 from scratch_ref import Architecture, History
 from scratch_ref.notation import Array
 
@@ -37,7 +37,7 @@ class Chart(NamedTuple):
     legend: Sequence[Key] = ()
 
 
-class Guess(NamedTuple):
+class BinaryPredictions(NamedTuple):
     """The answers to one yes-or-no question, and the probabilities that a model gave to yes."""
 
     key: Key
@@ -81,7 +81,7 @@ def learning_curves(histories: Sequence[History], arch: Architecture) -> Chart:
     return Chart("Learning curves", inline_svg(figure), caption, legend)
 
 
-def roc(guesses: Sequence[Guess], note: str) -> Chart:
+def roc(guesses: Sequence[BinaryPredictions], note: str) -> Chart:
     figure, axes = _square("False positive rate", "True positive rate")
     axes.plot([0, 1], [0, 1], ":", color=MUTED, lw=1)
     for key, actual, probability, weight, chosen in guesses:
@@ -94,7 +94,7 @@ def roc(guesses: Sequence[Guess], note: str) -> Chart:
     )
 
 
-def precision_recall(guesses: Sequence[Guess], note: str) -> Chart:
+def precision_recall(guesses: Sequence[BinaryPredictions], note: str) -> Chart:
     figure, axes = _square("Recall", "Precision")
     for key, actual, probability, weight, chosen in guesses:
         precision, recall, _ = precision_recall_curve(actual, probability, sample_weight=weight)
@@ -111,7 +111,7 @@ def share(hits: Array, among: Array, weight: Array) -> float | None:
     return float(weight @ (hits & among) / (weight @ among)) if among.any() else None
 
 
-def reliability(guess: Guess) -> Reliability:
+def reliability(guess: BinaryPredictions) -> Reliability:
     _, actual, probability, weight, _ = guess
     edges = np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1]
     bins, weight = (
@@ -126,7 +126,7 @@ def reliability(guess: Guess) -> Reliability:
     return Reliability(expected / mass, found / mass, mass, float(error), float(by_chance))
 
 
-def calibration(guesses: Sequence[Guess], note: str) -> Chart:
+def calibration(guesses: Sequence[BinaryPredictions], note: str) -> Chart:
     figure, axes = _square("Predicted probability", "Share that came true")
     axes.plot([0, 1], [0, 1], ":", color=MUTED, lw=1)
     found = {guess.key: reliability(guess) for guess in guesses}

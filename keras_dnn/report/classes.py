@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_dnn.report import charts
-from keras_dnn.report.charts import Chart, Guess, Key, share
+from keras_dnn.report.charts import BinaryPredictions, Chart, Key, share
 from keras_dnn.report.figures import COLOURS
 from keras_dnn.tabular.labels import labels_of
-from keras_dnn.tabular.metrics import UNSEEN, roc_auc
 from keras_dnn.tabular.model import TableModel
+from keras_dnn.tabular.model_selection.metrics import UNSEEN, roc_auc
 from scratch_ref.notation import Array
 
 SHOWN_CLASSES = 30
@@ -70,12 +70,15 @@ def class_charts(
     truth, chosen, weight = truth[known], chosen[known], weight[known]
     found = {key: model.probabilities(y[known]) for key, y in outputs.items()}
     if model.task == "binary":
-        guesses = bets = [Guess(key, truth == 1, p[:, 1], weight) for key, p in found.items()]
+        guesses = bets = [BinaryPredictions(key, truth == 1, p[:, 1], weight) for key, p in found.items()]
         guesses[0] = guesses[0]._replace(chosen=chosen == 1)
         note, about = "The dot is the threshold.", "The probability of the positive label."
     else:
         guesses = _each_against_the_rest(model, truth, found, weight)
-        bets = [Guess(key, p.argmax(axis=1) == truth, p.max(axis=1), weight) for key, p in found.items()]
+        bets = [
+            BinaryPredictions(key, p.argmax(axis=1) == truth, p.max(axis=1), weight)
+            for key, p in found.items()
+        ]
         note, about = "A line for each class, against the rest.", "The probability of the likeliest class."
     curves = [charts.roc(guesses, note), charts.precision_recall(guesses, note)] if _varies(truth) else []
     return [*curves, charts.calibration(bets, about)]
@@ -83,14 +86,14 @@ def class_charts(
 
 def _each_against_the_rest(
     model: TableModel, truth: Array, found: dict[Key, Array], weight: Array
-) -> list[Guess]:
+) -> list[BinaryPredictions]:
     """Colours tell the classes apart or, if those are too many, the network from the baseline."""
     labels, present, guesses = labels_of(model), np.intersect1d(shown_classes(model, truth), truth), []
     for key, probabilities in found.items():
         for i, k in enumerate(present):
             if len(present) <= len(COLOURS):
                 key = Key(key.name if key.dashed else labels[k], COLOURS[i], key.dashed)
-            guesses.append(Guess(key, truth == k, probabilities[:, k], weight))
+            guesses.append(BinaryPredictions(key, truth == k, probabilities[:, k], weight))
     return guesses
 
 

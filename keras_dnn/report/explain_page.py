@@ -16,7 +16,7 @@ DRAWN_IN_FULL, DRAWN_OF_MANY = 10, 7
 COLUMN, ROW, TOP, LEAST_WIDTH = 92, 50, 38, 360  # in the drawing's own pixels
 
 
-class Node(NamedTuple):
+class UnitPosition(NamedTuple):
     unit: int
     x: float
     y: float
@@ -65,7 +65,7 @@ def drawn_units(explanation: Explanation, l: int) -> list[int]:
     return largest(activity, len(activity) if len(activity) <= DRAWN_IN_FULL else DRAWN_OF_MANY)
 
 
-def nodes(explanation: Explanation, l: int, units: list[int], rows: int) -> list[Node]:
+def nodes(explanation: Explanation, l: int, units: list[int], rows: int) -> list[UnitPosition]:
     example = explanation.example
     names = [
         name for name in (f"{s}{l}" for s in ("U", "Z", "A", "dA", "dZ", "dU")) if name in explanation.numpy
@@ -79,7 +79,7 @@ def nodes(explanation: Explanation, l: int, units: list[int], rows: int) -> list
     }.get(l)
     is_relu = 0 < l < example.arch.L and example.arch.activations[l - 1] == "relu"
     return [
-        Node(
+        UnitPosition(
             i,
             column_width(example.arch.L) * (l + 0.5),
             TOP + ROW * (position + (rows - len(units) + 1) / 2),
@@ -91,7 +91,9 @@ def nodes(explanation: Explanation, l: int, units: list[int], rows: int) -> list
     ]
 
 
-def edges(W: Array, sources: list[Node], targets: list[Node]) -> list[tuple[Node, Node, float]]:
+def edges(
+    W: Array, sources: list[UnitPosition], targets: list[UnitPosition]
+) -> list[tuple[UnitPosition, UnitPosition, float]]:
     """Each drawn weight, as a share of the largest of them."""
     scale = np.abs(W[np.ix_([t.unit for t in targets], [s.unit for s in sources])]).max() or 1
     return [(s, t, W[t.unit, s.unit] / scale) for s in sources for t in targets]

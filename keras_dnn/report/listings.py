@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from keras_dnn.checker.diagnosing.causes import LayerReport
+    from keras_dnn.diagnosis.results import LayerReport
     from keras_dnn.parity.comparison import Row
 
 Listing = tuple[list[str], list[list[str]]]

@@ -8,23 +8,23 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.errors import Option
-from keras_dnn.parity.trained import compare_members
+from keras_dnn.parity.members import compare_members
 from keras_dnn.report import charts, classes, scores
 from keras_dnn.report.charts import BLUE, ORANGE, Chart, Key
 from keras_dnn.report.figures import INK
 from keras_dnn.report.pages import render
-from keras_dnn.report.profile_charts import profile_charts
+from keras_dnn.report.partial_dependence_charts import profile_charts
 from keras_dnn.tables import Column, Table
 from keras_dnn.tabular.dataset import Dataset
-from keras_dnn.tabular.dependence.series import with_parts
-from keras_dnn.tabular.encoding.raw import to_inputs
-from keras_dnn.tabular.importance import permutation_importance
+from keras_dnn.tabular.inspection.importance import permutation_importance
+from keras_dnn.tabular.inspection.partial_dependence import partial_dependence
 from keras_dnn.tabular.labels import labels_of
-from keras_dnn.tabular.metrics import UNSEEN, main_metric
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.preparing import variables_of
-from keras_dnn.tabular.profiles import partial_dependence
-from keras_dnn.tabular.scoring import Judgement, Scored, baseline_name
+from keras_dnn.tabular.model_selection.metrics import UNSEEN, main_metric
+from keras_dnn.tabular.model_selection.scoring import ScoreComparison, Scored, baseline_name
+from keras_dnn.tabular.model_selection.split_detection.series import with_parts
+from keras_dnn.tabular.preparation import variables_of
+from keras_dnn.tabular.preprocessing.inputs import to_inputs
 from keras_dnn.tabular.training import Training
 from scratch_ref.notation import Array
 
@@ -32,7 +32,7 @@ WINNERS = {"better": "network", "unrivalled": "network", "worse": "baseline"}  #
 PARITY_ROWS = 64
 
 
-class Reading(NamedTuple):
+class ColumnSummary(NamedTuple):
     column: Column
     missing: int | None  # cells; None where the column was not read
     inputs: int  # columns of the encoded matrix
@@ -82,7 +82,7 @@ def _of_evaluation(result: Scored) -> dict[str, Any]:
 
 
 def _scored(
-    model: TableModel, folds: Sequence[Scored], judgement: Judgement, frame: pd.DataFrame
+    model: TableModel, folds: Sequence[Scored], judgement: ScoreComparison, frame: pd.DataFrame
 ) -> dict[str, Any]:
     """All that is drawn from the rows with known answers. `frame` has the rows for partial dependence."""
     truth, outputs, weight = _pooled(folds)
@@ -162,9 +162,9 @@ def _timeline(model: TableModel, folds: Sequence[Scored], table: Table | None) -
     return charts.over_time(moments, lines, weight, owners, f"{what} in the scored rows, {along}.")
 
 
-def _readings(model: TableModel, missing: Mapping[str, int]) -> list[Reading]:
+def _readings(model: TableModel, missing: Mapping[str, int]) -> list[ColumnSummary]:
     inputs = iter(np.bincount(model.encoder.owners, minlength=len(model.columns)).tolist())
     return [
-        Reading(column, missing.get(column.name), 0 if column.kind == "ignored" else next(inputs))
+        ColumnSummary(column, missing.get(column.name), 0 if column.kind == "ignored" else next(inputs))
         for column in model.columns
     ]

@@ -9,8 +9,8 @@ from markupsafe import Markup
 from keras_dnn.report import listings
 
 if TYPE_CHECKING:
-    from keras_dnn.checker.diagnosing.causes import Diagnosis
     from keras_dnn.checker.verdict import CheckResult
+    from keras_dnn.diagnosis.results import Diagnosis
     from keras_dnn.parity.comparison import Comparison
     from keras_dnn.teaching.exercises import Mark
     from keras_dnn.teaching.explanation import Explanation

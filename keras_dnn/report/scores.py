@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from keras_dnn.errors import Notice, Option
 from keras_dnn.tables import AS_ASKED
 from keras_dnn.tabular.dataset import Split
-from keras_dnn.tabular.metrics import Metrics
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.scoring import Estimate, Judgement, Scored, baseline_name
+from keras_dnn.tabular.model_selection.metrics import Metrics
+from keras_dnn.tabular.model_selection.scoring import Estimate, ScoreComparison, Scored, baseline_name
 
 NAMES = {
     "log_loss": "Log loss",
@@ -102,7 +102,7 @@ def question(split: Split, rows: str) -> Notice:
 
 
 def _score_table(
-    task: str, judgement: Judgement, at_random: Metrics | None = None
+    task: str, judgement: ScoreComparison, at_random: Metrics | None = None
 ) -> tuple[list[str], list[list[str]]]:
     estimates = {"Network": judgement.network}
     estimates |= {baseline_name(task).capitalize(): judgement.baseline} if judgement.baseline else {}

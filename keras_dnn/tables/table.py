@@ -173,14 +173,14 @@ def read_table(
     return _with_features(table, features)
 
 
-class Feature(NamedTuple):
+class TypedColumn(NamedTuple):
     column: Column
     values: Any  # typed if the column is in use; otherwise its cells, or None if it is empty
     missing: int
     notices: tuple[Notice, ...]
 
 
-def _feature(verdict: Verdict, written: str, cells: Cells, hints: Hints, rows: Rows) -> Feature:
+def _feature(verdict: Verdict, written: str, cells: Cells, hints: Hints, rows: Rows) -> TypedColumn:
     column, notices = verdict
     if column.kind == "ignored":
         values = (
@@ -198,10 +198,10 @@ def _feature(verdict: Verdict, written: str, cells: Cells, hints: Hints, rows: R
     elif written and written != column.name:
         text = f"The header repeats {written!r}; the later column is called {column.name!r}."
         notices += (Notice(text, topic="renamed", column=column.name),)
-    return Feature(column, values, missing, notices)
+    return TypedColumn(column, values, missing, notices)
 
 
-def _with_features(table: Table, features: Sequence[Feature]) -> Table:
+def _with_features(table: Table, features: Sequence[TypedColumn]) -> Table:
     columns = tuple(feature.column for feature in features)
     used = {column.name: values for column, values, *_ in features if column.kind != "ignored"}
     if table.target_column and not used:

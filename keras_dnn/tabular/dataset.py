@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.tables import Column
-from keras_dnn.tabular.copies import Fingerprint
-from keras_dnn.tabular.encoding.raw import Inputs
+from keras_dnn.tabular.model_selection.duplicates import Fingerprint
+from keras_dnn.tabular.preprocessing.inputs import Inputs
 from scratch_ref.notation import Array
 
 THE_WEIGHTS = "the weights"  # the reason of the column that holds them

@@ -19,20 +19,20 @@ from keras_dnn.progress import OnProgress
 from keras_dnn.tables import AS_ASKED, MAX_CLASSES, as_frame, check_width, describe_frame, positional
 from keras_dnn.tabular.config import PARAMETERS, Config, share
 from keras_dnn.tabular.dataset import Dataset
-from keras_dnn.tabular.encoding.raw import Inputs, to_inputs, unnamed_columns
+from keras_dnn.tabular.export.model_file import from_bytes, read_saved, save_model, subject_notices, to_bytes
 from keras_dnn.tabular.fitting import decision_notices, fit
+from keras_dnn.tabular.inspection.drift import DriftCounter, TrainingSummary
+from keras_dnn.tabular.inspection.integrated_gradients import integrated_gradients
 from keras_dnn.tabular.labels import class_weights, target_column, with_positive
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.model_file import from_bytes, read_saved, save_model, subject_notices, to_bytes
 from keras_dnn.tabular.prediction import intervals
-from keras_dnn.tabular.preparing import Wishes, check_memory, prepare
-from keras_dnn.tabular.reasons import effects
-from keras_dnn.tabular.surprises import Familiar, Surprises
+from keras_dnn.tabular.preparation import SplitRequest, check_memory, prepare
+from keras_dnn.tabular.preprocessing.inputs import Inputs, to_inputs, unnamed_columns
 from scratch_ref import History
 from scratch_ref.notation import Array
 
 MAX_SPARSE_CELLS = 500_000_000  # a sparse matrix is made dense
-FAMILIAR: WeakKeyDictionary[TableModel, Familiar] = WeakKeyDictionary()
+FAMILIAR: WeakKeyDictionary[TableModel, TrainingSummary] = WeakKeyDictionary()
 
 
 class DNNEstimator(BaseEstimator):  # type: ignore[misc]
@@ -99,7 +99,7 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         """
         config, wishes, notices = (
             Config(**self.get_params()),
-            Wishes(time, group, split).check(),
+            SplitRequest(time, group, split).check(),
             list[Notice](),
         )
         if y is None:
@@ -188,8 +188,8 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
                 )
         inputs = to_inputs(frame, columns, warn)
         if self.model_ not in FAMILIAR:
-            FAMILIAR[self.model_] = Familiar(model)
-        for notice in Surprises(model, FAMILIAR[self.model_]).count(inputs).notices():
+            FAMILIAR[self.model_] = TrainingSummary(model)
+        for notice in DriftCounter(model, FAMILIAR[self.model_]).count(inputs).notices():
             warn(notice)
         return inputs
 
@@ -199,7 +199,7 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
 
     def reasons(self, X: Any) -> pd.DataFrame:
         """How far each column moved each row's prediction from a typical row's."""
-        return effects(self._model(), self._inputs(X))
+        return integrated_gradients(self._model(), self._inputs(X))
 
     def encode(self, X: Any) -> Array:
         """The matrix that `keras_model_` takes."""
@@ -218,7 +218,7 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def keras_model_(self) -> Any:
         """A new stock Keras model with the trained weights: the encoded matrix in, ŷ out."""
-        from keras_dnn.tabular.exporting import keras_model
+        from keras_dnn.tabular.export.formats import keras_model
 
         return keras_model(self._model(), raw=False)
 

@@ -9,14 +9,14 @@ import pandas as pd
 
 from keras_dnn.errors import Excerpt, InputError, Notice, Option
 from keras_dnn.tables import Column, Source, Table, fold, listing, locate, name_in, read_batches, typed_values
-from keras_dnn.tabular.copies import row_hashes
-from keras_dnn.tabular.encoding.raw import Inputs, in_use, to_inputs
+from keras_dnn.tabular.inspection.drift import DriftCounter, count_of_rows
 from keras_dnn.tabular.labels import target_column
-from keras_dnn.tabular.metrics import UNSEEN
 from keras_dnn.tabular.model import TableModel
+from keras_dnn.tabular.model_selection.duplicates import row_hashes
+from keras_dnn.tabular.model_selection.metrics import UNSEEN
+from keras_dnn.tabular.model_selection.scoring import Scored
 from keras_dnn.tabular.prediction import as_model, check_outputs
-from keras_dnn.tabular.scoring import Scored
-from keras_dnn.tabular.surprises import Surprises, rows
+from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, to_inputs
 from scratch_ref.notation import Array
 
 MANY_SEEN = 0.3  # a smaller share of rows may repeat by nature
@@ -49,7 +49,7 @@ def evaluate(
     notices = [
         *table.notices,
         *unweighted,
-        *Surprises(trained).count(inputs).notices(),
+        *DriftCounter(trained).count(inputs).notices(),
         *seen_notices(trained, inputs, truth),
     ]
     if trained.classes is not None and (truth == UNSEEN).any():
@@ -144,7 +144,7 @@ def _unseen_labels(target: Column, unseen: pd.Series, total: int) -> Notice:
         known = listing([repr(label) for label in target.labels])
         raise InputError(f"The model predicts {known}, but {target.name!r} holds only {new}.")
     return Notice(
-        f"The target has a label unseen in training in {rows(len(unseen))}",
+        f"The target has a label unseen in training in {count_of_rows(len(unseen))}",
         Excerpt(f": {new}"),
         ". Accuracy counts those as mistakes; log loss and ROC AUC leave them out.",
         topic="unseen label",

@@ -7,28 +7,28 @@ import numpy as np
 
 from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.progress import OnProgress, stages
-from keras_dnn.tabular.baseline import fit_baseline
-from keras_dnn.tabular.calibration import (
-    choose_threshold,
-    out_of_fold,
-    sharpened,
-    weighted,
-)
 from keras_dnn.tabular.config import DECISIONS, Config
 from keras_dnn.tabular.dataset import Dataset
-from keras_dnn.tabular.encoding.learning import Encoding, learn_encoding
-from keras_dnn.tabular.encoding.survey import SAMPLE_CELLS
-from keras_dnn.tabular.ensemble import Member
-from keras_dnn.tabular.intervals import fit_margins
+from keras_dnn.tabular.ensemble.averaging import Member
+from keras_dnn.tabular.ensemble.calibration import (
+    choose_threshold,
+    out_of_fold,
+    temperature_scaling,
+    weight_members,
+)
+from keras_dnn.tabular.ensemble.defaults import Defaults
+from keras_dnn.tabular.ensemble.linear_part import edge_slopes, subject_offsets, with_linear_part
+from keras_dnn.tabular.ensemble.member_training import Encoded, Job, Trained, train_members
+from keras_dnn.tabular.ensemble.warm_start import going_on, with_memory_of
+from keras_dnn.tabular.inspection.intervals import fit_intervals
 from keras_dnn.tabular.labels import class_weights, labels_of, spellings_of
-from keras_dnn.tabular.lenses import Lens, lens_for
-from keras_dnn.tabular.linear_part import edge_slopes, subject_offsets, with_linear_part
-from keras_dnn.tabular.members import Encoded, Job, Trained, train_members
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.recipe import Recipe
-from keras_dnn.tabular.splitting import FOLDS, deal
-from keras_dnn.tabular.trend import trend_at
-from keras_dnn.tabular.warm_start import going_on, with_memory_of
+from keras_dnn.tabular.model_selection.baseline import fit_baseline
+from keras_dnn.tabular.model_selection.splitting import FOLDS, assign_folds
+from keras_dnn.tabular.preprocessing.binning import SAMPLE_CELLS
+from keras_dnn.tabular.preprocessing.encoder_fitting import Encoding, fit_encoder
+from keras_dnn.tabular.preprocessing.input_scaling import InputScaling, input_scaling_for
+from keras_dnn.tabular.preprocessing.trend import trend_at
 from scratch_ref import Architecture
 from scratch_ref.notation import Array
 
@@ -49,11 +49,11 @@ def fit(
 ) -> TableModel:
     """Given a model to `start` from, its members go on training, and its encoding stays."""
     check_target(dataset, config)
-    random, recipe = config.random(), Recipe(config, dataset.rows, for_scoring)
+    random, recipe = config.random(), Defaults(config, dataset.rows, for_scoring)
     if for_scoring:  # a level has fewer rows in a fold than in the table
         config = replace(config, min_frequency=max(round(config.min_frequency * (1 - 1 / FOLDS)), 1))
     if start is None:
-        encoding = learn_encoding(dataset, config, random)
+        encoding = fit_encoder(dataset, config, random)
         trend, subject = encoding.trend, None
         offset = trend_at(trend, encoding.encoder, encoding.numbers)
         encoded = Encoded(dataset, encoding.encoder, encoding.numbers, config.dtype, config.loss, offset)
@@ -65,8 +65,8 @@ def fit(
     results = train_in_turn(recipe, jobs, encoded, on_progress)
 
     if recipe.in_rounds and len(jobs[0].validation_rows):
-        results = weighted(results, len(recipe.styles), encoded)
-        results = results if dataset.classes is None else sharpened(results, encoded)
+        results = weight_members(results, len(recipe.styles), encoded)
+        results = results if dataset.classes is None else temperature_scaling(results, encoded)
     members = (result.member.rescaled(encoded.shift, encoded.spread) for result in results)
     model = TableModel(
         encoded.encoder,
@@ -88,7 +88,7 @@ def fit(
     held_out = out_of_fold(results, encoded)
     model = replace(model, threshold=choose_threshold(config, held_out))
     if not for_scoring:
-        model = replace(model, margins=fit_margins(model, held_out))
+        model = replace(model, conformal=fit_intervals(model, held_out))
     if config.subject_offsets and not start:
         subject = subject_offsets(model, dataset)
     return with_linear_part(model, trend, edge_slopes(model, encoded, trend, random), subject)
@@ -100,14 +100,19 @@ def check_target(dataset: Dataset, config: Config) -> None:
         raise InputError(Option("loss", "poisson"), " needs a target that is never negative, and not all 0.")
 
 
-def new_jobs(recipe: Recipe, encoding: Encoding, encoded: Encoded, random: np.random.Generator) -> list[Job]:
+def new_jobs(
+    recipe: Defaults, encoding: Encoding, encoded: Encoded, random: np.random.Generator
+) -> list[Job]:
     dataset, folds, jobs = encoded.dataset, validation_folds(recipe, encoded.dataset, random), []
     sample = encoded.matrix(
         np.arange(0, dataset.rows, dataset.rows * encoding.encoder.width // SAMPLE_CELLS + 1)
     )
     # A forecast breaks the correlations among a calendar's columns, and whitening would magnify that.
     may_whiten = dataset.split.kind != "time"
-    lenses = {style: lens_for(style, recipe.config, encoding, sample, may_whiten) for style in recipe.styles}
+    lenses = {
+        style: input_scaling_for(style, recipe.config, encoding, sample, may_whiten)
+        for style in recipe.styles
+    }
     for k, seed in enumerate(random.integers(2**31, size=recipe.members).tolist()):
         style = recipe.styles[k % len(recipe.styles)]
         arch = recipe.architecture(style, len(lenses[style].gains), dataset.outputs, dataset.task)
@@ -117,18 +122,18 @@ def new_jobs(recipe: Recipe, encoding: Encoding, encoded: Encoded, random: np.ra
 
 
 def further_jobs(
-    recipe: Recipe, members: list[Member], encoded: Encoded, folds: list[Array], random: np.random.Generator
+    recipe: Defaults, members: list[Member], encoded: Encoded, folds: list[Array], random: np.random.Generator
 ) -> list[Job]:
     width, jobs = encoded.encoder.width, []
     for k, member in enumerate(members):
         arch, parameters, _ = member.rescaled(-encoded.shift / encoded.unit, 1 / encoded.unit)
         settings, seed = recipe.settings(GOING_ON_RATE, arch), int(random.integers(2**31))
-        jobs.append(Job(arch, settings, parameters, seed, Lens(np.ones(width)), folds[k]))
+        jobs.append(Job(arch, settings, parameters, seed, InputScaling(np.ones(width)), folds[k]))
     return jobs
 
 
 def train_in_turn(
-    recipe: Recipe, jobs: list[Job], encoded: Encoded, on_progress: OnProgress
+    recipe: Defaults, jobs: list[Job], encoded: Encoded, on_progress: OnProgress
 ) -> list[Trained]:
     """A first round finds how many epochs each style needs, and the others then plan for as many."""
     count = len(recipe.styles)
@@ -143,10 +148,10 @@ def train_in_turn(
     return scouts + train_members(others, encoded, recipe, then)
 
 
-def validation_folds(recipe: Recipe, dataset: Dataset, random: np.random.Generator) -> list[Array]:
+def validation_folds(recipe: Defaults, dataset: Dataset, random: np.random.Generator) -> list[Array]:
     """The rows that each member validates on."""
     count = FOLDS if dataset.split.kind == "time" else recipe.folds
-    fold = deal(dataset, random, max(count, dataset.rows // FOLD_ROWS))
+    fold = assign_folds(dataset, random, max(count, dataset.rows // FOLD_ROWS))
     rows = [np.flatnonzero((fold == k) & recipe.early_stopping) for k in range(count)]
     return [rows[recipe.fold_of(member) % count] for member in range(recipe.members)]
 

@@ -13,8 +13,8 @@ from keras_dnn.tables import Column, level_name, listing, name_in
 from keras_dnn.tables.levels import MISSING_TEXT, TRUTH
 from keras_dnn.tables.target import class_order
 from keras_dnn.tabular.dataset import Dataset
-from keras_dnn.tabular.encoding.lookups import lowered
 from keras_dnn.tabular.model import TableModel
+from keras_dnn.tabular.preprocessing.lookups import lowered
 from scratch_ref.notation import Array
 
 WHOLE_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,17})(\.0+)?", re.ASCII)

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.tables import Column
-from keras_dnn.tabular.copies import Fingerprint
 from keras_dnn.tabular.dataset import THE_WEIGHTS, Split
-from keras_dnn.tabular.encoding.encoder import Encoder, clip
-from keras_dnn.tabular.encoding.raw import Inputs, to_inputs
-from keras_dnn.tabular.ensemble import Ensemble, Member, average
+from keras_dnn.tabular.ensemble.averaging import Ensemble, Member, average
+from keras_dnn.tabular.model_selection.duplicates import Fingerprint
+from keras_dnn.tabular.preprocessing.encoder import Encoder, clip
+from keras_dnn.tabular.preprocessing.inputs import Inputs, to_inputs
 from keras_dnn.threads import in_parts, one_blas_thread
 from scratch_ref import History
 from scratch_ref.notation import Array
@@ -25,7 +25,7 @@ SAMPLE_ROWS = 200
 LONG_ROWS, ROUNDING = 8192, 4e-7  # so many rows go through in float32, if a sample moves by no more than this
 
 
-class Margins(NamedTuple):
+class ConformalIntervals(NamedTuple):
     """How far the truth lay from ŷ on held-out rows, in units of each row's likely error."""
 
     knots: tuple[float, ...]  # values of ŷ
@@ -55,7 +55,7 @@ class TableModel:
     bounds: tuple[float, ...] = ()  # the least ŷ and, if there are two, the greatest
     threshold: float = 0.5
     preference: tuple[float, ...] = ()  # a weight for each class, which moves the decision alone
-    margins: Margins | None = None
+    conformal: ConformalIntervals | None = None
     # What training leaves for scoring and for reports.
     histories: tuple[History, ...] = ()  # one for each member
     baseline: Member | None = None  # the linear model that `train` fitted on the same rows
@@ -182,5 +182,5 @@ class TableModel:
     def linear(self) -> "TableModel | None":
         """The baseline as a model of its own."""
         return self.baseline and replace(
-            self, members=(self.baseline,), linear_part=None, margins=None, histories=(), baseline=None
+            self, members=(self.baseline,), linear_part=None, conformal=None, histories=(), baseline=None
         )

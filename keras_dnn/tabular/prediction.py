@@ -13,12 +13,12 @@ import pandas as pd
 from keras_dnn.errors import InputError, Notice, Option, warn
 from keras_dnn.tables import Source, Table, read_batches
 from keras_dnn.tabular.config import share
-from keras_dnn.tabular.encoding.raw import Inputs, to_inputs
+from keras_dnn.tabular.export.model_file import load_model
+from keras_dnn.tabular.inspection.drift import DriftCounter
+from keras_dnn.tabular.inspection.integrated_gradients import top_attributions
 from keras_dnn.tabular.labels import labels_of
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.model_file import load_model
-from keras_dnn.tabular.reasons import main_reasons
-from keras_dnn.tabular.surprises import Surprises
+from keras_dnn.tabular.preprocessing.inputs import Inputs, to_inputs
 from scratch_ref.checks import whole_number
 from scratch_ref.notation import Array
 
@@ -50,7 +50,7 @@ def predict(
     whole_number("reasons", reasons, least=0)
     if spelled and trained.classes is not None:
         trained = replace(trained, classes=np.array(labels_of(trained), object))
-    start, surprises = 0, Surprises(trained)
+    start, surprises = 0, DriftCounter(trained)
     index = source.index if isinstance(source, pd.DataFrame) else None
 
     def answer(batch: Table) -> tuple[Table, dict[str, Array]]:
@@ -59,7 +59,7 @@ def predict(
         answers = _answers(trained, check_outputs(trained.outputs(inputs), batch.lines))
         if interval is not None:
             answers["lower"], answers["upper"] = intervals(trained, inputs, interval).T
-        return batch, answers | (main_reasons(trained, inputs, reasons) if reasons else {})
+        return batch, answers | (top_attributions(trained, inputs, reasons) if reasons else {})
 
     batches = read_batches(source, trained.columns, keep=keep, **reading)
     parts = (part for batch in batches for part in batch.parts(BATCH_CELLS // trained.units))
@@ -119,7 +119,7 @@ def intervals(model: TableModel, inputs: Inputs, level: float) -> Array:
         raise InputError(Option("interval"), " needs a model that predicts one number.")
     if not 0 < share("interval", level) < 1:
         raise InputError(f"interval must be above 0 and below 1, such as 0.9; got {level!r}")
-    if (margins := model.margins) is None:
+    if (conformal := model.conformal) is None:
         raise InputError(
             Option("interval"),
             " needs errors on held-out rows, and this model has none. ",
@@ -128,7 +128,7 @@ def intervals(model: TableModel, inputs: Inputs, level: float) -> Array:
 
     def around(matrix: Array) -> Array:
         outputs = model.respond(matrix)
-        return np.asarray(model.bounded(outputs + margins.offsets(matrix, outputs, level)))
+        return np.asarray(model.bounded(outputs + conformal.offsets(matrix, outputs, level)))
 
     return model.apply(around, inputs, 2)
 

@@ -12,7 +12,6 @@ from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.tables import Source, Table, as_frame, listing, read_table
 from keras_dnn.tabular.config import DECISIONS, Config
 from keras_dnn.tabular.dataset import Dataset
-from keras_dnn.tabular.encoding.raw import to_inputs
 from keras_dnn.tabular.evaluation import (
     answers_column,
     inherited_weights,
@@ -23,8 +22,9 @@ from keras_dnn.tabular.evaluation import (
 from keras_dnn.tabular.fitting import check_target
 from keras_dnn.tabular.labels import find_label, labels_of, with_positive
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.preparing import Wishes, from_table, prepare
-from keras_dnn.tabular.splitting import Fold
+from keras_dnn.tabular.model_selection.splitting import Fold
+from keras_dnn.tabular.preparation import SplitRequest, from_table, prepare
+from keras_dnn.tabular.preprocessing.inputs import to_inputs
 
 FILE_OPTIONS = ("decimal", "date_order", "separator", "header", "sheet", "all_rows")
 SHAPING = (
@@ -48,11 +48,11 @@ class Problem(NamedTuple):
     notices: list[Notice]
 
 
-def pose(
+def load_problem(
     data: Table | Source,
     parameters: Mapping[str, Any],
     reading: Mapping[str, Any],
-    wishes: Wishes,
+    wishes: SplitRequest,
     weight: str | None = None,
     start: TableModel | None = None,
 ) -> Problem:
@@ -126,8 +126,8 @@ def table_of(data: Table | Source, reading: dict[str, Any], time: str | None) ->
 
 
 def further_rows(
-    data: Any, start: TableModel, weight: str | None, wishes: Wishes, reading: Mapping[str, Any]
-) -> tuple[Table, Dataset, Wishes]:
+    data: Any, start: TableModel, weight: str | None, wishes: SplitRequest, reading: Mapping[str, Any]
+) -> tuple[Table, Dataset, SplitRequest]:
     """New rows for a trained model. They are read as its own were and, unless `wishes` differ, split so."""
     options = dict(reading)
     target = answers_column(start, options.pop("target", None))
@@ -140,7 +140,7 @@ def further_rows(
     kept = cast(Any, table.kept)
     table = table.with_unused(name for name in kept if name not in table.frame)
     if inherited and kept.iloc[:, 0].replace("", None).nunique() >= 3:  # or no split could follow it
-        wishes = Wishes(**{start.split.kind: inherited})
+        wishes = SplitRequest(**{start.split.kind: inherited})
     truth = positions(target, table)
     if start.classes is not None and (truth < 0).any():
         line = int(table.lines[truth < 0][0])

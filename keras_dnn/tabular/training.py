@@ -8,27 +8,34 @@ from typing import Any, cast
 import numpy as np
 from joblib import cpu_count, effective_n_jobs
 
+from keras_dnn.display import NotebookDisplay
 from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.progress import OnProgress, shown, stages
 from keras_dnn.tables import Column, Source, Table
-from keras_dnn.tabular.baseline import patiently
-from keras_dnn.tabular.calibration import HeldOut
 from keras_dnn.tabular.config import PARAMETERS, Config
 from keras_dnn.tabular.dataset import Dataset, Split
+from keras_dnn.tabular.ensemble.calibration import HeldOut
+from keras_dnn.tabular.ensemble.defaults import Defaults
+from keras_dnn.tabular.ensemble.warm_start import comparison_notice, with_wary_intervals
 from keras_dnn.tabular.estimators import DNNEstimator, DNNRegressor, fitted_estimator
 from keras_dnn.tabular.evaluation import evaluate, read_answers, row_weights
 from keras_dnn.tabular.fitting import decision_notices, fit
-from keras_dnn.tabular.intervals import fit_margins, interval_step
-from keras_dnn.tabular.jobs import side_by_side
-from keras_dnn.tabular.metrics import Metrics, measure
+from keras_dnn.tabular.inspection.intervals import fit_intervals, interval_step
 from keras_dnn.tabular.model import TableModel
+from keras_dnn.tabular.model_selection.baseline import ignoring_convergence_warnings
+from keras_dnn.tabular.model_selection.metrics import Metrics, compute_metrics
+from keras_dnn.tabular.model_selection.scoring import (
+    ScoreComparison,
+    Scored,
+    baseline_name,
+    bootstrap_scores,
+    verdict_of,
+)
+from keras_dnn.tabular.model_selection.splitting import Fold, scoring_folds
+from keras_dnn.tabular.parallel import run_in_parallel
 from keras_dnn.tabular.prediction import as_model
-from keras_dnn.tabular.preparing import Wishes
-from keras_dnn.tabular.problem import FILE_OPTIONS, pose, split_notices
-from keras_dnn.tabular.recipe import Recipe
-from keras_dnn.tabular.scoring import Judgement, Scored, baseline_name, judge, verdict_of
-from keras_dnn.tabular.splitting import Fold, scoring_folds
-from keras_dnn.tabular.warm_start import comparison_notice, with_wary_intervals
+from keras_dnn.tabular.preparation import SplitRequest
+from keras_dnn.tabular.problem import FILE_OPTIONS, load_problem, split_notices
 from keras_dnn.threads import one_blas_thread
 from scratch_ref.notation import Array
 
@@ -36,7 +43,7 @@ CHEAP_ROWS = 50_000  # up to here, folds are fitted side by side, and a random s
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Training:
+class Training(NotebookDisplay):
     estimator: DNNEstimator  # fitted on every row
     table: Table
     folds: list[Scored]  # each has a model fitted without the fold's rows, and its outputs for them
@@ -80,8 +87,8 @@ class Training:
         return np.vstack([np.empty((0, self.estimator.model_.units)), *(fold.outputs for fold in self.folds)])
 
     @cached_property
-    def judgement(self) -> Judgement | None:
-        return judge(self.estimator.model_, self.folds) if self.folds else None
+    def judgement(self) -> ScoreComparison | None:
+        return bootstrap_scores(self.estimator.model_, self.folds) if self.folds else None
 
     @property
     def metrics(self) -> Metrics:
@@ -104,12 +111,7 @@ class Training:
         return self.judgement and verdict_of(self.judgement, self.notices)
 
     def _undefined(self) -> Metrics:
-        return measure(self.estimator.model_, self.truth, self.outputs)
-
-    def _repr_html_(self) -> str:
-        from keras_dnn.report.notebook import html
-
-        return html(self)
+        return compute_metrics(self.estimator.model_, self.truth, self.outputs)
 
     def __repr__(self) -> str:
         return f"Training(task={self.task!r}, rows={self.rows}, metrics={self.metrics})"
@@ -141,8 +143,8 @@ def train(
     task = "regression" if isinstance(estimator, DNNRegressor) else "classification"
     if estimator is not None and not isinstance(data, Table) and earlier is None:
         options.setdefault("task", task)
-    wishes = Wishes(time, group, split)
-    table, dataset, config, notices = pose(data, parameters, options, wishes, weight, earlier)
+    wishes = SplitRequest(time, group, split)
+    table, dataset, config, notices = load_problem(data, parameters, options, wishes, weight, earlier)
     if estimator is not None and (dataset.task == "regression") != (task == "regression"):
         raise InputError(f"The estimator is for {task}, so read the table with ", Option("task", task), ".")
     if validation is not None:  # read first, so that a fault in it costs no training
@@ -162,7 +164,7 @@ def train(
     is_cheap = folds and dataset.split.kind != "random" and dataset.rows <= CHEAP_ROWS and earlier is None
     random_folds = scoring_folds(at_random, random)[:1] if is_cheap else []
 
-    recipe = Recipe(config, dataset.rows)
+    recipe = Defaults(config, dataset.rows)
     light = replace(config, members=recipe.scoring_members(len(folds)))
     work = [sum(len(fold.fitted) for fold in some) * int(light.members) for some in (folds, random_folds)]
     with shown("Training", on_progress) as report:
@@ -176,7 +178,7 @@ def train(
         scored = [evaluate(model, answers, weighted=False)]
         scored = [replace(scored[0], weight=weights)]
         late += scored[0].notices
-    model = with_margins_from(model, scored)
+    model = with_intervals_from(model, scored)
     if earlier:
         model = with_wary_intervals(earlier, model, dataset)
         late += [comparison_notice(earlier, scored)] if scored else []
@@ -202,12 +204,12 @@ def cross_validate(
         config = replace(config, random_state=config.random_state.randint(2**31))
     # Small folds have few members, so they fill the cores better than their members would.
     at_once = config.n_jobs if len(folds) > 1 and dataset.rows <= CHEAP_ROWS else 1
-    processes = Recipe(config, dataset.rows).wants_processes(len(folds))
+    processes = Defaults(config, dataset.rows).wants_processes(len(folds))
     if at_once != 1:
         config = replace(config, n_jobs=max(min(effective_n_jobs(at_once), cpu_count()) // len(folds), 1))
     jobs = [partial(_scored, dataset, config, fold, start, baseline) for fold in folds]
-    with patiently():
-        return side_by_side(jobs, at_once, on_progress, processes)
+    with ignoring_convergence_warnings():
+        return run_in_parallel(jobs, at_once, on_progress, processes)
 
 
 @one_blas_thread()
@@ -219,9 +221,9 @@ def _scored(
     return Scored(model, frame, rows.truth, model.outputs(rows.inputs), rows.weight, rows.units)
 
 
-def with_margins_from(model: TableModel, folds: Sequence[Scored]) -> TableModel:
+def with_intervals_from(model: TableModel, folds: Sequence[Scored]) -> TableModel:
     """The scored rows say more about the errors to come than the members' folds: they had no say at all."""
-    if not model.margins or not folds:
+    if not model.conformal or not folds:
         return model
     step = interval_step(sum(fold.rows for fold in folds), model.encoder.width)
     held_out = HeldOut(
@@ -232,4 +234,4 @@ def with_margins_from(model: TableModel, folds: Sequence[Scored]) -> TableModel:
         if folds[0].weight is None
         else np.concatenate([cast(Array, fold.weight)[::step] for fold in folds]),
     )
-    return replace(model, margins=fit_margins(model, held_out) or model.margins)
+    return replace(model, conformal=fit_intervals(model, held_out) or model.conformal)

@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
+from keras_dnn.display import NotebookDisplay
 from keras_dnn.errors import InputError, Notice
 from keras_dnn.progress import OnProgress, shown
 from keras_dnn.tables import Source, Table
-from keras_dnn.tabular.candidates import Candidate, candidates
 from keras_dnn.tabular.config import PARAMETERS, Config, chosen
 from keras_dnn.tabular.dataset import Split
 from keras_dnn.tabular.estimators import DNNEstimator, fitted_estimator
 from keras_dnn.tabular.fitting import decision_notices, fit
-from keras_dnn.tabular.metrics import main_metric
-from keras_dnn.tabular.preparing import Wishes
-from keras_dnn.tabular.problem import pose, split_notices
-from keras_dnn.tabular.splitting import scoring_folds
-from keras_dnn.tabular.trials import Trial, run_trials
+from keras_dnn.tabular.model_selection.candidates import Candidate, candidates
+from keras_dnn.tabular.model_selection.metrics import main_metric
+from keras_dnn.tabular.model_selection.splitting import scoring_folds
+from keras_dnn.tabular.model_selection.trials import Trial, run_trials
+from keras_dnn.tabular.preparation import SplitRequest
+from keras_dnn.tabular.problem import load_problem, split_notices
 from scratch_ref import DivergedError
 from scratch_ref.checks import whole_number
 
@@ -31,7 +32,7 @@ SEARCH_SHARE = 0.9  # of the progress; the rest is the refit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tuning:
+class Tuning(NotebookDisplay):
     estimator: DNNEstimator  # the winner, refitted on every row
     trials: list[Trial]  # the best first, and those that diverged last
     metric: str  # that ranks them, such as "log_loss" or "rmse"
@@ -46,11 +47,6 @@ class Tuning:
     @property
     def split(self) -> Split:
         return self.estimator.model_.split
-
-    def _repr_html_(self) -> str:
-        from keras_dnn.report.notebook import html
-
-        return html(self)
 
     def __repr__(self) -> str:
         return f"Tuning(trials={len(self.trials)}, best={self.best})"
@@ -81,8 +77,8 @@ def tune(
         raise InputError(f"the time must be above 0 seconds; got {seconds!r}")
     fixed = {name: options.pop(name) for name in PARAMETERS if name in options}
     asked = None if grid is None else _from_grid(grid, fixed)
-    wishes = Wishes(time, group, split)
-    table, dataset, config, notices = pose(data, {"random_state": 0} | fixed, options, wishes, weight)
+    wishes = SplitRequest(time, group, split)
+    table, dataset, config, notices = load_problem(data, {"random_state": 0} | fixed, options, wishes, weight)
 
     random = config.random()
     if not (folds := scoring_folds(dataset, random, at_least=FEWEST_FOLDS)):

@@ -64,7 +64,7 @@ def spirals(m: int, seed: int) -> Examples:
 def mnist(source: str | Path) -> tuple[Examples, Examples]:
     """The training and the test images, through Keras' loader for "mnist", or else from that file."""
     if source == "mnist":
-        from keras_dnn.network.mnist import load_mnist
+        from keras_dnn.teaching.mnist import load_mnist
 
         arrays = load_mnist()
     else:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from keras_dnn.display import NotebookDisplay
+
 
 @dataclass(frozen=True, repr=False)
-class Mark:
+class Mark(NotebookDisplay):
     passed: bool | None  # None until there is an attempt
     comment: str
 
@@ -18,11 +20,6 @@ class Mark:
 
     def __repr__(self) -> str:
         return self.comment
-
-    def _repr_html_(self) -> str:
-        from keras_dnn.report.notebook import html
-
-        return html(self)
 
 
 def mark(attempt: Callable[[], Any], expected: Any, hint: str = "", *, tolerance: float = 1e-7) -> Mark:

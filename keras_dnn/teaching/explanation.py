@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 import scratch_ref
+from keras_dnn.display import NotebookDisplay
 from keras_dnn.errors import InputError, Option
+from keras_dnn.interop.file_checks import is_foreign
 from keras_dnn.parity.comparison import Comparison, compare
-from keras_dnn.parity.foreign.vetting import is_foreign
 from keras_dnn.tabular.prediction import as_model
 from keras_dnn.teaching.captions import activation_name
 from keras_dnn.teaching.datasets import mean_cost
@@ -18,7 +19,7 @@ from keras_dnn.teaching.examples import DEFAULT_NETWORK, Example, example_for
 from keras_dnn.teaching.keras_example import keras_example
 from keras_dnn.teaching.quoting import watching
 from keras_dnn.teaching.steps import (
-    Step,
+    ExplainStep,
     decision_step,
     input_step,
     model_answer,
@@ -36,9 +37,9 @@ LAYER_HEADERS = ("Layer", "n[l]", "Activation", "Shapes", "Parameters")
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(NotebookDisplay):
     example: Example
-    steps: list[Step] = field(repr=False)
+    steps: list[ExplainStep] = field(repr=False)
     numpy: Trace = field(repr=False)
     keras: Trace = field(repr=False)
     comparison: Comparison = field(repr=False)
@@ -79,11 +80,6 @@ class Explanation:
             rows.append((str(l), str(arch.layer_sizes[l]), activation_name(arch, l), listed, f"{count:,}"))
         return rows
 
-    def _repr_html_(self) -> str:
-        from keras_dnn.report.notebook import html
-
-        return html(self)
-
 
 def explain(
     model: Any = DEFAULT_NETWORK,
@@ -117,7 +113,7 @@ def explain(
 
 def follow(example: Example) -> Explanation:
     from keras_dnn.network import tracing  # only now, so that bad input does not wait for TensorFlow
-    from keras_dnn.network.inside import run_graph
+    from keras_dnn.teaching.keras_internals import run_graph
 
     arch, parameters, X = example.arch, example.parameters, example.X
     Y = scratch_ref.predict(arch, parameters, X) if example.Y is None else example.Y

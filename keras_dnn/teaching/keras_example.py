@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.errors import InputError, Option
-from keras_dnn.parity.foreign.feeds import whole_table
-from keras_dnn.parity.foreign.vetting import load_foreign
+from keras_dnn.interop.file_checks import load_foreign
+from keras_dnn.interop.inputs import whole_table
 from keras_dnn.parity.networks import random_targets
 from keras_dnn.tables import as_frame, listing, locate
 from keras_dnn.teaching.examples import Example, as_text, check_row, numbered_classes, numbered_inputs
@@ -24,7 +24,7 @@ def keras_example(
     saved_loss = None
     if isinstance(model, str | PathLike):
         model, saved_loss, _ = load_foreign(Path(model))
-    from keras_dnn.network.translation import example_shape, run_example, translate
+    from keras_dnn.interop.translation import example_shape, run_example, translate
 
     arch, parameters, before, notes = translate(model, saved_loss)
     width, classes, cells = prod(example_shape(model)), numbered_classes(arch), {}

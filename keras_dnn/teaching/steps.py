@@ -16,25 +16,25 @@ from scratch_ref.notation import Array, Parameters, Trace, split
 from scratch_ref.optimizers import SGD
 
 if TYPE_CHECKING:
-    from keras_dnn.network.inside import GraphStep
+    from keras_dnn.teaching.keras_internals import GraphStep
 
 SHOWN_IN_FULL, SHOWN_OF_MANY = 12, 6
 
 
-class Entry(NamedTuple):
+class TensorEntry(NamedTuple):
     label: str
     numpy: float
     keras: float
 
 
 @dataclass(frozen=True)
-class Step:
+class ExplainStep:
     name: str  # a tensor of the trace, or X, decision or update
     phase: str  # forward, cost, backward or update
     formula: str
     meaning: str
     shapes: dict[str, tuple[int, ...]]
-    entries: list[Entry]
+    entries: list[TensorEntry]
     selection: str = ""  # which entries those are, if not all
     source: list[Quote] = field(default_factory=list)
     keras: str = ""
@@ -61,12 +61,12 @@ def summary(values: Array) -> tuple[list[int], str]:
     return largest(values, SHOWN_OF_MANY), f"The {SHOWN_OF_MANY} largest of {values.size:,} values."
 
 
-def input_step(example: Example) -> Step:
+def input_step(example: Example) -> ExplainStep:
     X = example.X
     shown, selection = summary(X)
     if selection and example.leading_inputs:
         shown, selection = example.leading_inputs, f"One input for each main column, of {len(X):,} inputs."
-    entries = [Entry(example.inputs[i], X[i, 0], X[i, 0]) for i in shown]
+    entries = [TensorEntry(example.inputs[i], X[i, 0], X[i, 0]) for i in shown]
     meaning = "The example is one column of X, so m = 1. Keras holds the same numbers as a row."
     if example.columns:
         meaning += (
@@ -74,25 +74,25 @@ def input_step(example: Example) -> Step:
             "an input named “Age from 30 to 40” "
             "rises over that range, and is flat outside it. A category has an input for each level."
         )
-    return Step("X", "forward", "A0 = X", meaning, {"X": X.shape}, entries, selection)
+    return ExplainStep("X", "forward", "A0 = X", meaning, {"X": X.shape}, entries, selection)
 
 
 def tensor_step(
     example: Example, name: str, ours: Trace, theirs: Trace, visits: Visits, inside: "GraphStep"
-) -> Step:
+) -> ExplainStep:
     arch = example.arch
     text, meaning = formula(arch, name)
     known = {"X": (arch.layer_sizes[0], 1), "Y": (arch.layer_sizes[-1], 1), **arch.shapes}
     known |= {key: tensor.shape for key, tensor in ours.items()}
     a, b = ours[name], theirs[name]
     shown, selection = summary(a)
-    return Step(
+    return ExplainStep(
         name,
         "cost" if name == "J" else "backward" if name.startswith("d") else "forward",
         text,
         meaning,
         {word: known[word] for word in re.findall(r"[A-Za-z]+\d*", text) if known.get(word)},
-        [Entry(place(example, name, i), a.flat[i], b.flat[i]) for i in shown],
+        [TensorEntry(place(example, name, i), a.flat[i], b.flat[i]) for i in shown],
         selection,
         quotes(arch, name, visits),
         inside.code[name],
@@ -100,7 +100,7 @@ def tensor_step(
     )
 
 
-def decision_step(example: Example, ours: Trace, theirs: Trace) -> Step:
+def decision_step(example: Example, ours: Trace, theirs: Trace) -> ExplainStep:
     name, classes = f"A{example.arch.L}", example.classes
     a, b = ours[name], theirs[name]
     shown, selection = summary(a)
@@ -118,8 +118,8 @@ def decision_step(example: Example, ours: Trace, theirs: Trace) -> Step:
     if example.own_output is not None:
         meaning += f" Your model itself, in its own precision, puts out {numbers(example.own_output)}."
     meaning = " ".join(filter(None, [meaning, truth(example)]))
-    entries = [Entry(labels[i], a[i, 0], b[i, 0]) for i in shown]
-    return Step("decision", "forward", rule, meaning, {name: a.shape}, entries, selection)
+    entries = [TensorEntry(labels[i], a[i, 0], b[i, 0]) for i in shown]
+    return ExplainStep("decision", "forward", rule, meaning, {name: a.shape}, entries, selection)
 
 
 def truth(example: Example) -> str:
@@ -155,16 +155,16 @@ def numbers(column: Array) -> str:
 
 def update_step(
     example: Example, updated: Parameters, ours: Trace, sgd: Settings, inside: "GraphStep"
-) -> Step:
+) -> ExplainStep:
     assert example.Y is not None
     entries = []
     for name in example.arch.trainable:
         (i,) = largest(ours[f"d{name}"], 1)
         old = example.parameters[name]
         label = f"{name}, {place(example, name, i)}: was {old.flat[i]:.6g}"
-        entries.append(Entry(label, updated[name].flat[i], inside.updated[name].flat[i]))
+        entries.append(TensorEntry(label, updated[name].flat[i], inside.updated[name].flat[i]))
     after = mean_cost(example.arch, updated, Examples(example.X, example.Y))
-    return Step(
+    return ExplainStep(
         "update",
         "update",
         f"W = W − {sgd.learning_rate:g}·dW,  b = b − {sgd.learning_rate:g}·db",

@@ -15,10 +15,10 @@ import pandas as pd
 from keras_dnn.errors import InputError, Option
 from keras_dnn.files import is_stream
 from keras_dnn.tables import Column, Source, as_frame, read_batches, typed_values
+from keras_dnn.tabular.inspection.drift import imputation_notes
+from keras_dnn.tabular.inspection.integrated_gradients import integrated_gradients
 from keras_dnn.tabular.labels import find_label, target_column
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.reasons import effects
-from keras_dnn.tabular.surprises import replaced
 from keras_dnn.teaching.examples import Example, as_text, check_row
 from scratch_ref.notation import Array
 
@@ -70,7 +70,7 @@ def table_example(
         whole_model=outputs.T if count > 1 or model.linear_part or model.bounds else None,
         reasons=reasons,
         reasons_meaning=f"An effect is how far the column moves {unit}, from that of a typical row.",
-        replaced=replaced(model, features),
+        replaced=imputation_notes(model, features),
         columns=[feature.column for feature in model.encoder.features],
         decision=decision,
     )
@@ -80,7 +80,7 @@ def main_reasons(model: TableModel, features: pd.DataFrame) -> dict[str, float]:
     """The largest effects first. A model of several numbers has none."""
     if model.classes is None and model.units > 1:
         return {}
-    row = effects(model, features).iloc[0]
+    row = integrated_gradients(model, features).iloc[0]
     row = row[row.abs() > 1e-6 * row.abs().max()]  # a column at its typical value is no reason
     return dict(sorted(row.items(), key=lambda pair: -abs(pair[1]))[:MOST_REASONS])
 

@@ -39,7 +39,7 @@ class Examples(NamedTuple):
         return Examples(self.X[:, span], self.Y[:, span], None if self.weight is None else self.weight[span])
 
 
-class Source(Protocol):
+class ExampleSource(Protocol):
     """Anything that hands out examples on request, such as a table too large to encode all at once."""
 
     @property
@@ -69,7 +69,9 @@ class Plan:
     `mask_pool`, and each step cuts each layer's mask from it, starting at a random column.
     """
 
-    def __init__(self, arch: Architecture, settings: Settings, examples: Source, seed: int | None) -> None:
+    def __init__(
+        self, arch: Architecture, settings: Settings, examples: ExampleSource, seed: int | None
+    ) -> None:
         if isinstance(examples, Examples):  # with each example in one piece of memory, shuffling is a copy
             examples = Examples(np.asfortranarray(examples.X), np.asfortranarray(examples.Y), examples.weight)
         self.arch, self.settings, self.examples = arch, settings, examples

@@ -11,7 +11,7 @@ from scratch_ref.engine import NumpyEngine
 from scratch_ref.errors import InputError
 from scratch_ref.inputs import checked_parameters, checked_source
 from scratch_ref.notation import Array, Parameters
-from scratch_ref.training.batches import Plan, Source, Stretch
+from scratch_ref.training.batches import ExampleSource, Plan, Stretch
 from scratch_ref.training.settings import Settings
 from scratch_ref.training.validation import blend, validate
 
@@ -44,10 +44,10 @@ class History:
 def train(
     arch: Architecture,
     parameters: Parameters,
-    examples: Source,
+    examples: ExampleSource,
     settings: Settings,
     *,
-    validation: Source | None = None,
+    validation: ExampleSource | None = None,
     seed: int | None = 0,
     engine: Callable[[Plan, Parameters], Engine] = NumpyEngine,
     on_progress: Callable[[float], object] = lambda share: None,

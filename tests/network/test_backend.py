@@ -12,7 +12,7 @@ from keras_dnn.network.backend import check_backend, quiet_start
 
 TRAINING = """
 import logging, os, sys
-import keras_dnn.network.blueprint
+import keras_dnn.network.layer_specs
 assert "tensorflow" not in sys.modules
 from keras_dnn.network.engine import KerasEngine
 from scratch_ref import *

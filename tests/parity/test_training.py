@@ -11,7 +11,7 @@ import tensorflow as tf
 import scratch_ref
 from keras_dnn import assert_parity, build_model, compare, get_parameters, set_parameters
 from keras_dnn.network import engine as keras_engine
-from keras_dnn.network import runner
+from keras_dnn.network import session as runner
 from keras_dnn.network.engine import KerasEngine
 from keras_dnn.network.objective import build_loss, build_optimizer
 from scratch_ref import Examples, Settings, optimizers

@@ -10,12 +10,12 @@ from sklearn.metrics import confusion_matrix
 import keras_dnn
 import scratch_ref
 from keras_dnn.cli.options import spell
-from keras_dnn.parity.trained import compare_members
+from keras_dnn.parity.members import compare_members
 from keras_dnn.report import model_page
-from keras_dnn.report.charts import Guess, Key, reliability
+from keras_dnn.report.charts import BinaryPredictions, Key, reliability
 from keras_dnn.report.pages import save_page
-from keras_dnn.tabular import importance
-from keras_dnn.tabular.ensemble import linear_member
+from keras_dnn.tabular.ensemble.averaging import linear_member
+from keras_dnn.tabular.inspection import importance
 
 QUICK = {"engine": "numpy", "members": 1, "hidden_layer_sizes": (8,), "epochs": 5}
 FLAGS = ["--target", "y", "--engine", "numpy", "--members", "2", "--hidden", "8", "--epochs", "30"]
@@ -178,13 +178,16 @@ def test_weighted_rows_and_a_moved_threshold_agree_with_the_scores(show):
 
 def test_the_calibration_error_worked_by_hand():
     actual, probability = np.array([False, True, True]), np.array([0.25, 0.25, 0.95])
-    found = reliability(Guess(Key("", ""), actual, probability, np.array([1, 1, 2])))
+    found = reliability(BinaryPredictions(Key("", ""), actual, probability, np.array([1, 1, 2])))
     assert found.error == pytest.approx((0.25 + 0.05) / 2)
 
 
 def test_true_probabilities_err_by_about_what_chance_gives():
     random = np.random.default_rng(0)
-    draws = [Guess(Key("", ""), random.random(300) < p, p, np.ones(300)) for p in random.random((100, 300))]
+    draws = [
+        BinaryPredictions(Key("", ""), random.random(300) < p, p, np.ones(300))
+        for p in random.random((100, 300))
+    ]
     error, by_chance = np.mean([reliability(guess)[-2:] for guess in draws], axis=0)
     assert error == pytest.approx(by_chance, rel=0.1)
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import keras_dnn
-from keras_dnn.checker.diagnosing.causes import Cause, Diagnosis, LayerReport
 from keras_dnn.checker.verdict import CheckResult, Crash, Finding
+from keras_dnn.diagnosis.results import Cause, Diagnosis, LayerReport
 from keras_dnn.teaching.exercises import mark
 from keras_dnn.teaching.lessons.on_tracing import draw
 from keras_dnn.teaching.lessons.results import Lesson

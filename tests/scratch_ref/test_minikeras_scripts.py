@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 
-from keras_dnn.network.foreign import penalty_habits
+from keras_dnn.interop.loading import penalty_habits
 from scratch_ref import minikeras
 
 # minikeras treats penalties as the latest Keras does. On an older one, use those that both agree on.

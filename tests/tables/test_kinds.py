@@ -6,7 +6,7 @@ import pytest
 
 from keras_dnn.tables import Column
 from keras_dnn.tables.levels import few_levels, many_levels
-from keras_dnn.tabular.model_file.records import revived, stored
+from keras_dnn.tabular.export.model_file.records import revived, stored
 
 DISTINCT = [1000 + 7 * row for row in range(60)]
 

@@ -209,7 +209,7 @@ def test_an_interrupted_refit_leaves_the_earlier_model_whole():
 
 def test_tab_completion_builds_no_keras_model(monkeypatch):
     model = DNNClassifier(**SMALL).fit(noise(), noise()[:, 0] > 0)
-    monkeypatch.setattr("keras_dnn.tabular.exporting.keras_model", pytest.fail)
+    monkeypatch.setattr("keras_dnn.tabular.export.formats.keras_model", pytest.fail)
     assert "classes_" in dir(model) and model._repr_mimebundle_()
 
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import keras_dnn
-from keras_dnn.tabular import importance
-from keras_dnn.tabular.scoring import Scored
+from keras_dnn.tabular.inspection import importance
+from keras_dnn.tabular.model_selection.scoring import Scored
 
 QUICK = {"engine": "numpy", "members": 2, "hidden_layer_sizes": (16,), "epochs": 15, "batch_size": 64}
 

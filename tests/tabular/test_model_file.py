@@ -14,9 +14,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_dnn
-from keras_dnn.tabular.ensemble import Member
-from keras_dnn.tabular.model_file import FORMAT_VERSION, load_model, save_model
-from keras_dnn.tabular.model_file.archive import DESCRIPTION, GRAPH, WEIGHTS
+from keras_dnn.tabular.ensemble.averaging import Member
+from keras_dnn.tabular.export.model_file import FORMAT_VERSION, load_model, save_model
+from keras_dnn.tabular.export.model_file.archive import DESCRIPTION, GRAPH, WEIGHTS
 from scratch_ref import Architecture
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -28,7 +28,7 @@ KERNEL = "layers/dense_2/vars/0"  # the first two are for text
 
 
 def in_keras(path, frame):
-    from keras_dnn.network.serving import keras, tensors
+    from keras_dnn.tabular.export.saved_model import keras, tensors
 
     return keras.saving.load_model(path)(tensors(keras_dnn.keras_inputs(path, frame)))
 

@@ -6,7 +6,7 @@ import pytest
 
 import keras_dnn
 from keras_dnn import InputError
-from keras_dnn.tabular.outliers import tame_range
+from keras_dnn.tabular.preprocessing.outliers import inlier_range
 
 pytestmark = pytest.mark.filterwarnings("ignore::keras_dnn.DataWarning")
 GOING_ON = {"epochs": 1, "engine": "numpy", "n_jobs": 1}
@@ -84,7 +84,7 @@ def test_training_rows_get_no_verdict(table):
 
 def test_a_slip_is_found_among_rare_claims():
     claims = np.sort(np.append(np.zeros(10_000), np.random.default_rng(0).lognormal(5, 1, 50)))
-    assert tame_range(claims) == tame_range(np.append(claims, 99999999)) == (0, claims[-1])
+    assert inlier_range(claims) == inlier_range(np.append(claims, 99999999)) == (0, claims[-1])
 
 
 def test_adopt_names_the_file_that_does_not_fit(table, tmp_path):

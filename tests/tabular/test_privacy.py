@@ -30,7 +30,7 @@ def table():
 def test_rare_cells_are_in_neither_the_file_nor_the_report(table, tmp_path):
     result = keras_dnn.train(table, target="y", split="random", **QUICK)
     result.estimator.save(tmp_path / "m.keras")
-    assert result.estimator.model_.encoder.effects and result.estimator.model_.encoder.texts
+    assert result.estimator.model_.encoder.target_encodings and result.estimator.model_.encoder.texts
     assert b"secret" not in (tmp_path / "m.keras").read_bytes().lower()
     assert any("secreta" in notice for notice in result.notices)
     for shown in (result, keras_dnn.evaluate(tmp_path / "m.keras", table)):

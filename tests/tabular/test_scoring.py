@@ -7,8 +7,8 @@ from sklearn import metrics
 
 import keras_dnn
 from keras_dnn.tabular.dataset import Split
-from keras_dnn.tabular.metrics import measure
-from keras_dnn.tabular.scoring import Scored
+from keras_dnn.tabular.model_selection.metrics import compute_metrics
+from keras_dnn.tabular.model_selection.scoring import Scored
 
 QUICK = {"hidden_layer_sizes": (16,), "members": 1, "epochs": 20, "engine": "numpy"}
 
@@ -45,7 +45,7 @@ def test_weighted_scores_equal_scikit_learns(classes):
         expected = {
             key: f(truth, outputs, **given) for key, f in zip(("rmse", "mae", "r2"), scores, strict=True)
         }
-    assert measure(model, truth, outputs, weight) == pytest.approx(expected, rel=1e-12)
+    assert compute_metrics(model, truth, outputs, weight) == pytest.approx(expected, rel=1e-12)
 
 
 def test_the_uncertainty_is_that_of_theory_and_counts_subjects_not_rows():

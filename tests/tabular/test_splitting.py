@@ -7,9 +7,9 @@ import pytest
 import keras_dnn
 from keras_dnn import DataWarning, DNNRegressor
 from keras_dnn.tabular import fitting
-from keras_dnn.tabular.preparing import Wishes
-from keras_dnn.tabular.problem import pose
-from keras_dnn.tabular.splitting import NEVER, deal, scoring_folds
+from keras_dnn.tabular.model_selection.splitting import NEVER, assign_folds, scoring_folds
+from keras_dnn.tabular.preparation import SplitRequest
+from keras_dnn.tabular.problem import load_problem
 
 QUICK = {"hidden_layer_sizes": (16,), "members": 2, "epochs": 30, "engine": "numpy", "n_jobs": 1}
 
@@ -49,7 +49,7 @@ def shuffled(frame):
 
 
 def dataset_of(frame, **wishes):
-    return pose(frame, {}, {"target": "y"}, Wishes(**wishes)).dataset
+    return load_problem(frame, {}, {"target": "y"}, SplitRequest(**wishes)).dataset
 
 
 def birth_dates(t, random):
@@ -179,7 +179,7 @@ def test_a_series_is_scored_on_later_rows_and_its_latest_always_teach():
     folds = scoring_folds(dataset, rng())
     assert len(folds) == 3 and all(days[fold.fitted].max() < days[fold.scored].min() for fold in folds)
     assert days[folds[-1].scored].max() == days.max()
-    by_day = pd.Series(deal(dataset, rng())).groupby(days)
+    by_day = pd.Series(assign_folds(dataset, rng())).groupby(days)
     assert by_day.nunique().max() == 1 and by_day.first().iloc[-1] == NEVER
     assert np.count_nonzero(np.diff(by_day.first())) == 20
 

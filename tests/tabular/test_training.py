@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import keras_dnn
-from keras_dnn.tabular.baseline import PENALTIES
-from keras_dnn.tabular.preparing import Wishes
-from keras_dnn.tabular.problem import pose
+from keras_dnn.tabular.model_selection.baseline import PENALTIES
+from keras_dnn.tabular.preparation import SplitRequest
+from keras_dnn.tabular.problem import load_problem
 
 SMALL = {"hidden_layer_sizes": (8,), "epochs": 5, "members": 1, "engine": "numpy"}
 MEMORISER = {
@@ -178,6 +178,6 @@ def test_misuse_is_named(tmp_path):
 
 def test_the_numbers_are_held_once_and_the_table_is_as_it_was_read():
     frame = noise(60).assign(day=pd.date_range("2020-01-01", periods=60), kind=list("abc") * 20)
-    table, dataset, *_ = pose(frame, {}, {"target": "x2"}, Wishes())
+    table, dataset, *_ = load_problem(frame, {}, {"target": "x2"}, SplitRequest())
     pd.testing.assert_frame_equal(table.frame, keras_dnn.read_table(frame, target="x2").frame)
     assert np.shares_memory(table.frame["x0"].to_numpy(), dataset.inputs.numbers)

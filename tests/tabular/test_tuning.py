@@ -8,8 +8,8 @@ import pytest
 from sklearn.metrics import log_loss
 
 import keras_dnn
-from keras_dnn.tabular import trials
-from keras_dnn.tabular.candidates import candidates
+from keras_dnn.tabular.model_selection import trials
+from keras_dnn.tabular.model_selection.candidates import candidates
 
 QUICK = {"engine": "numpy", "epochs": 3, "members": 1}
 

@@ -12,11 +12,11 @@ from keras_dnn.checker.watching.crashes import is_certain
 from keras_dnn.checker.watching.drivers import drivers
 from keras_dnn.checker.watching.experiment import Experiment, NoLoss
 from keras_dnn.checker.watching.hooks import Rewriter, Site
-from keras_dnn.checker.watching.made_up import BATCHES, MANY_EXAMPLES, SINGLES, Guess, helper
+from keras_dnn.checker.watching.made_up import BATCHES, MANY_EXAMPLES, SINGLES, InputGuess, helper
 from keras_dnn.checker.watching.observation import Observation
 from keras_dnn.checker.watching.project import Entry, Project
 from keras_dnn.checker.watching.reconstruction import usual_names
-from keras_dnn.checker.watching.recorder import Listener, Loop, Recorder, Step, Values
+from keras_dnn.checker.watching.recorder import Listener, Loop, RecordedStep, Recorder, Values
 from keras_dnn.checker.watching.rehearsal import Rehearsal
 from keras_dnn.checker.watching.scout import Scout
 from keras_dnn.checker.watching.slopes import ERRATIC
@@ -71,10 +71,10 @@ class Attempts:
 
     def attempt(self, entry: Entry) -> CheckResult | None:
         """Each crash suggests other sizes. They are followed up for as long as the code gets further."""
-        first = Guess.of(self.options.sizes)
+        first = InputGuess.of(self.options.sizes)
         waiting = [(replace(first, layout=layout), -1) for layout in reversed(entry.layouts)]
         most_doubts = len(self.doubts) + MOST_DOUBTS
-        tried: dict[Guess, Rehearsal] = {}
+        tried: dict[InputGuess, Rehearsal] = {}
         while waiting and len(tried) < MOST_GUESSES and len(self.doubts) < most_doubts:
             guess, best = waiting.pop()
             # One example hides what a batch has shown.
@@ -113,7 +113,7 @@ class Attempts:
         counts = {MANY_EXAMPLES, min(run.guess.n, 1000) if "n" in run.made_up else MANY_EXAMPLES}
         return all(self.rehearse(run.entry, replace(run.guess, m=m), Scout([])).clashed for m in counts)
 
-    def follow(self, entry: Entry, guess: Guess) -> tuple[Rehearsal, CheckResult | None]:
+    def follow(self, entry: Entry, guess: InputGuess) -> tuple[Rehearsal, CheckResult | None]:
         """Judge the innermost loop that holds a whole step."""
         passed_over: list[Site] = []
         while True:
@@ -131,11 +131,11 @@ class Attempts:
                 self.doubts.append(str(doubt))
                 return run, None
 
-    def rehearse(self, entry: Entry, guess: Guess, listener: Listener) -> Rehearsal:
+    def rehearse(self, entry: Entry, guess: InputGuess, listener: Listener) -> Rehearsal:
         return Rehearsal(self.workspace, self.project, self.rewriter, entry, guess, listener)
 
     def judge(self, entry: Entry, run: Rehearsal, loop: Loop) -> CheckResult | None:
-        def record(starts: list[Values], only: Collection[Site] | None = None) -> list[Step]:
+        def record(starts: list[Values], only: Collection[Site] | None = None) -> list[RecordedStep]:
             recorder = Recorder(loop, starts, only)
             self.rehearse(entry, run.guess, recorder)
             return recorder.steps
@@ -210,7 +210,7 @@ class Attempts:
         )
 
 
-def shape_findings(step: Step) -> list[Finding]:
+def shape_findings(step: RecordedStep) -> list[Finding]:
     names, findings = usual_names(list(step.before)), []
     for p in step.reshaped():
         cause = f"d{names[p]} is not of the shape of {names[p]}, and is broadcast"
@@ -219,7 +219,7 @@ def shape_findings(step: Step) -> list[Finding]:
     return findings
 
 
-def is_broadcast_bias(step: Step) -> bool:
+def is_broadcast_bias(step: RecordedStep) -> bool:
     """(n, 1) less (n,) is (n, n), whatever the data is."""
     return all(not p.is_matrix and step.after[p].shape == (step.before[p].size,) * 2 for p in step.reshaped())
 

@@ -11,21 +11,21 @@ import numpy as np
 from keras_dnn.checker.verdict import CannotCheck
 from keras_dnn.checker.watching.hooks import Site
 from keras_dnn.checker.watching.reconstruction import Chain, NotDense, chain_of
-from keras_dnn.checker.watching.recorder import Event, Parameter, Step, Values
+from keras_dnn.checker.watching.recorder import Event, Parameter, RecordedStep, Values
 from keras_dnn.checker.watching.slopes import ERRATIC, Match, Objective, Slopes, same
 from scratch_ref.notation import Array
 
 STEPS = 4
 ADAPTIVE = {"sqrt", "pow", "power", "sign", "abs", "maximum", "minimum", "where"}
 GRADIENT_NAME = re.compile(r"(?<![a-z])d_?[wb]|grad|nabla", re.IGNORECASE)
-Record = Callable[[list[Values], Collection[Site] | None], list[Step]]  # one step from each start
+Record = Callable[[list[Values], Collection[Site] | None], list[RecordedStep]]  # one step from each start
 
 
 class NoLoss(Exception):
     """No loss depends on the parameters within this loop, so it is only a part of a step."""
 
 
-class Reading(NamedTuple):
+class Measurement(NamedTuple):
     """The arrays that stand for the gradients, held against one objective."""
 
     objective: Objective
@@ -51,7 +51,7 @@ class Reading(NamedTuple):
 class Experiment:
     """Zero biases and tiny weights hide mistakes, so each step gets a start of its own."""
 
-    def __init__(self, record: Record, own_steps: list[Step]) -> None:
+    def __init__(self, record: Record, own_steps: list[RecordedStep]) -> None:
         self.record, self.parameters = record, list(own_steps[0].before)
         self.run(own_steps)
         if any(
@@ -67,7 +67,7 @@ class Experiment:
         if not self.arrays or (self.arrays[0].is_piecewise and not has_loss):
             raise NoLoss
 
-    def run(self, own_steps: list[Step]) -> None:
+    def run(self, own_steps: list[RecordedStep]) -> None:
         if not self.parameters:
             raise NoLoss
         self.starts = scrambled(self.parameters, self.record, own_steps)
@@ -81,10 +81,10 @@ class Experiment:
         self.step = self.order[0]
         self.slopes = self.measure(self.step, self.parameters)
 
-    def measure(self, step: Step, parameters: list[Parameter]) -> Slopes:
+    def measure(self, step: RecordedStep, parameters: list[Parameter]) -> Slopes:
         earlier = self.starts[: self.steps.index(step)]
 
-        def rerun(start: Values, only: Collection[Site] | None) -> Step:
+        def rerun(start: Values, only: Collection[Site] | None) -> RecordedStep:
             steps = self.record([*earlier, start], only)
             if len(steps) <= len(earlier):
                 raise CannotCheck(ERRATIC)
@@ -93,7 +93,7 @@ class Experiment:
         return Slopes(step, rerun, parameters)
 
     @cached_property
-    def reading(self) -> Reading:
+    def reading(self) -> Measurement:
         """The objective that accounts for the most. The moves count first, and failing them any array."""
         objectives = self.consistent or self.slopes.objectives
         moves = [self.read(o, {p: self.step.descent(p) for p in self.trained}, True) for o in objectives]
@@ -116,11 +116,11 @@ class Experiment:
         rises = np.diff(self.step.descent(p).ravel()[np.argsort(found[0].result.ravel())])
         return self.is_clipped or bool(rises.any() and ((rises >= 0).all() or (rises <= 0).all()))
 
-    def read(self, objective: Objective, arrays: Values, are_moves: bool) -> Reading:
+    def read(self, objective: Objective, arrays: Values, are_moves: bool) -> Measurement:
         telling = {
             p: array for p, array in arrays.items() if array.any() or self.slopes.slopes[p][objective].any()
         }
-        return Reading(objective, telling, self.slopes.matches(telling, objective), are_moves)
+        return Measurement(objective, telling, self.slopes.matches(telling, objective), are_moves)
 
     def gradient(self, p: Parameter, objective: Objective) -> Array:
         """With momentum or Adam a move is no multiple of the gradient, but the code has that somewhere."""
@@ -211,7 +211,7 @@ class Experiment:
         factors = [match.factor for match in self.reading.matches.values()]
         return 1.0 if objective.is_loss else float(np.sign(factors[0]))
 
-    def chain(self, step: Step) -> Chain | None:
+    def chain(self, step: RecordedStep) -> Chain | None:
         meetings = [
             o.meeting for o in (self.reading.objective, *reversed(self.slopes.objectives)) if o.meeting
         ]
@@ -222,7 +222,7 @@ class Experiment:
         return max(chains, key=lambda chain: chain.is_known, default=None)  # `1 - A` meets `1 - Y` too
 
 
-def scrambled(parameters: list[Parameter], record: Record, own_steps: list[Step]) -> list[Values]:
+def scrambled(parameters: list[Parameter], record: Record, own_steps: list[RecordedStep]) -> list[Values]:
     """Random parameters for each step. Each matrix is scaled to its input, so that no unit saturates."""
     rng, own = np.random.default_rng(0), {p: own_steps[0].before[p] for p in parameters}
     starts = [{p: P + rng.normal(scale=0.3, size=P.shape) for p, P in own.items()} for _ in range(STEPS)]

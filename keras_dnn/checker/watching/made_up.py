@@ -92,7 +92,7 @@ class Absent:
         return ()
 
 
-class Activation:
+class StandInActivation:
     """Stands in for a missing activation and its derivative, which learners take at either Z or A."""
 
     def __init__(self, name: str) -> None:
@@ -142,7 +142,7 @@ def role(name: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Guess:
+class InputGuess:
     """What the missing data might look like. Guesses are tried until the code runs on one."""
 
     layout: str = BATCHES[0]
@@ -154,7 +154,7 @@ class Guess:
     is_turned: bool = False  # whether the code turns the examples round before a softmax that it lacks
 
     @classmethod
-    def of(cls, sizes: tuple[int, ...] | None) -> "Guess":
+    def of(cls, sizes: tuple[int, ...] | None) -> "InputGuess":
         return cls(n=sizes[0], k=sizes[-1], hidden=sizes[1:-1]) if sizes else cls()
 
     @property
@@ -195,12 +195,12 @@ class Guess:
         labels = (classes - 1 - np.arange(self.m)[:, None]) % classes
         return arranged(np.eye(classes)[labels[:, 0], -self.k :] if "k" in axes else labels, "mk", axes)
 
-    def corrected(self, sizes: set[int]) -> list["Guess"]:
+    def corrected(self, sizes: set[int]) -> list["InputGuess"]:
         """Other guesses, given the sizes in the operation that failed on this one."""
         others = sorted(sizes - {self.n, self.k, self.m, 0, 1}, reverse=True)
         widths = others + [self.k] * (self.k in sizes)  # there may be as many features as outputs
         features = [replace(self, n=n) for n in widths if n < 100_000] if self.n in sizes else []
-        if self.n + 1 in sizes and self.n == Guess.n:  # a column of ones for the bias
+        if self.n + 1 in sizes and self.n == InputGuess.n:  # a column of ones for the bias
             features += [replace(self, n=n - 1) for n in others if 1 < n < 100_000]
         if {self.n, self.n - 1} <= sizes:
             features.append(replace(self, counts_label=True))

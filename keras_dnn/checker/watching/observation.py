@@ -16,8 +16,8 @@ from keras_dnn.checker.update_rules import (
     PLAIN,
     STILL,
     STRAYS,
-    History,
     Rule,
+    UpdateHistory,
     rule_of,
     symmetry,
 )
@@ -26,7 +26,7 @@ from keras_dnn.checker.watching import reconstruction
 from keras_dnn.checker.watching.experiment import GRADIENT_NAME, Experiment
 from keras_dnn.checker.watching.hooks import Site
 from keras_dnn.checker.watching.reconstruction import LOSS_OF, site_of, usual_names
-from keras_dnn.checker.watching.recorder import Parameter, Step
+from keras_dnn.checker.watching.recorder import Parameter, RecordedStep
 from keras_dnn.checker.watching.slopes import BINARY, CATEGORICAL, SQUARED, Objective, same
 from scratch_ref.notation import split
 
@@ -59,7 +59,7 @@ class Observation:
             raise CannotCheck(NO_LOSS)  # the gradients of all functions of one output are alike
         self.largest = max(self.reading.arrays, key=lambda p: self.reading.arrays[p].size)
 
-    def result(self, own_steps: list[Step], options: Options, updates: bool) -> CheckResult:
+    def result(self, own_steps: list[RecordedStep], options: Options, updates: bool) -> CheckResult:
         """`own_steps` are from the learner's own start. The code `updates` unless a driver does so for it."""
         matrices = self.x.matrices
         parts = {"initialisation", "backward"} if matrices else {"backward"}
@@ -329,7 +329,7 @@ class Observation:
             elif not q.update and x.named_factor(q):
                 rules[q] = Rule(PLAIN, "its gradient is computed, and never applied", DESCENT)
             elif q in gradients and q not in rules and is_first and self.step.before[q].size > 1:
-                history = History([self.step.before[q]], [gradients[q]], [self.step.descent(q)])
+                history = UpdateHistory([self.step.before[q]], [gradients[q]], [self.step.descent(q)])
                 rules |= {q: Rule(PLAIN, STRAYS, DESCENT)} if history.strays() else {}
         self.rule = rules.get(p, Rule(PLAIN) if self.reading.are_moves else None)
         return [rule.finding(**q.place()) for q, rule in rules.items() if rule.mistake][:1]
@@ -364,7 +364,7 @@ class Observation:
             if [array.size for array in arrays] != [event.result.size] * 2:
                 continue
             sign = x.sign * np.sign(x.slopes.along(p, p.shaped(event.result)) @ x.slopes.slopes[p][objective])
-            history = History(
+            history = UpdateHistory(
                 [step.before[p].ravel() for step in x.steps],
                 [sign * p.shaped(array).ravel() for array in arrays],
                 [step.descent(p).ravel() for step in x.steps],

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from keras_dnn.checker.statements import (
     DEFINITIONS,
     IMPORTS,
-    Source,
+    SourceFile,
     Statement,
     main_block,
     name_bound_by,
@@ -35,7 +35,7 @@ class Project:
     """A file and the modules beside it, as far as they can be known without running them."""
 
     def __init__(self, path: Path) -> None:
-        self.source = cache(Source)
+        self.source = cache(SourceFile)
         self.main = self.source(path)
         self.statements = [inner for s in self.main.statements for inner in main_block(s) or [s]]
         self.definitions: dict[str, list[ast.AST]] = {}  # functions, methods and classes, by their bare names

@@ -8,11 +8,11 @@ import numpy as np
 
 from keras_dnn.checker.design import LOSSES, SLOPES, Design, Probe, squared_error
 from keras_dnn.checker.replay import Suspect, replay
-from keras_dnn.checker.suspects import NOISE, SUSPECTS, TIGHT, Diagnosis, close, ratio
+from keras_dnn.checker.suspects import NOISE, SUSPECTS, TIGHT, MistakeSearch, close, ratio
 from keras_dnn.checker.update_rules import fitted
 from keras_dnn.checker.verdict import Finding
 from keras_dnn.checker.watching.hooks import Site
-from keras_dnn.checker.watching.recorder import Event, Parameter, Step, Values
+from keras_dnn.checker.watching.recorder import Event, Parameter, RecordedStep, Values
 from keras_dnn.checker.watching.slopes import BINARY, CATEGORICAL, SQUARED, Meeting
 from scratch_ref.activations import ACTIVATIONS, activation
 from scratch_ref.notation import Array, Trace, split
@@ -39,7 +39,7 @@ class NotDense(Exception):
 class Chain:
     """A step, in the reference's notation."""
 
-    step: Step
+    step: RecordedStep
     names: dict[Parameter, str]
     design: Design
     probe: Probe
@@ -83,7 +83,7 @@ class Chain:
         }
 
 
-def chain_of(step: Step, parameters: list[Parameter], meeting: Meeting) -> Chain:
+def chain_of(step: RecordedStep, parameters: list[Parameter], meeting: Meeting) -> Chain:
     names, values, inputs, transposed = usual_names(parameters), {}, [], set()
     rows = False
     for p, name in names.items():
@@ -112,7 +112,7 @@ def chain_of(step: Step, parameters: list[Parameter], meeting: Meeting) -> Chain
     return Chain(step, names, design, probe, activations, transposed, all(name for name, _ in found))
 
 
-def product_of(step: Step, p: Parameter, meeting: Meeting) -> tuple[Array, Array, bool]:
+def product_of(step: RecordedStep, p: Parameter, meeting: Meeting) -> tuple[Array, Array, bool]:
     """W as (units, inputs), its input as (inputs, m), and whether the code keeps examples in rows."""
     uses: list[Event] = []  # the last before each time that the output meets its target
     latest = None
@@ -164,7 +164,7 @@ def named_mistakes(chains: list[Chain], gradients: list[Values], loss: str) -> l
     for factor in factors(design, theirs, chains[0].step):
         scaled = [{name: array / factor for name, array in arrays.items()} for arrays in theirs.values()]
         seen = {chain.probe: chain.activations | arrays for chain, arrays in zip(chains, scaled, strict=True)}
-        accounts.append(explained(Diagnosis(design, seen, TIGHT).search(), chains))
+        accounts.append(explained(MistakeSearch(design, seen, TIGHT).search(), chains))
     return simplest(accounts)
 
 
@@ -176,10 +176,10 @@ def simplest(accounts: Iterable[list[Finding]]) -> list[Finding]:
 
 def cost_mistakes(chain: Chain, J: float, loss: str) -> list[Finding]:
     design = replace(chain.design, own_loss=LOSS_OF[loss])
-    return explained(Diagnosis(design, {chain.probe: {"J": np.array(J)}}, TIGHT).search(), [chain])
+    return explained(MistakeSearch(design, {chain.probe: {"J": np.array(J)}}, TIGHT).search(), [chain])
 
 
-def factors(design: Design, theirs: dict[Probe, Trace], step: Step) -> Iterator[float]:
+def factors(design: Design, theirs: dict[Probe, Trace], step: RecordedStep) -> Iterator[float]:
     """What the arrays may have been multiplied by. A number that the code uses is likeliest: its rate."""
     first = next(iter(theirs))
 
@@ -205,7 +205,7 @@ def factors(design: Design, theirs: dict[Probe, Trace], step: Step) -> Iterator[
     yield from ranked[:3]
 
 
-def explained(diagnosis: Diagnosis, chains: list[Chain]) -> list[Finding]:
+def explained(diagnosis: MistakeSearch, chains: list[Chain]) -> list[Finding]:
     """The findings, each at the learner's own line. If the forward pass is unknown, none can be trusted."""
     if any(mismatch.tensor[0] != "d" for mismatch, _ in diagnosis.unexplained):
         return []
@@ -230,7 +230,9 @@ def explained(diagnosis: Diagnosis, chains: list[Chain]) -> list[Finding]:
     return found
 
 
-def site_of(step: Step, wrong: Array, right: Array | None = None, name: str = "", m: int = 1) -> Site | None:
+def site_of(
+    step: RecordedStep, wrong: Array, right: Array | None = None, name: str = "", m: int = 1
+) -> Site | None:
     """Where the code first has this tensor or its first example, or failing that a multiple of either."""
 
     def factor(event: Event, tensor: Array) -> float:

@@ -67,7 +67,7 @@ class Loop(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class RecordedStep:
     """The turns of the training loop up to the end of one with an update. Mostly that is every turn."""
 
     before: Values
@@ -201,8 +201,8 @@ class Recorder(Listener):
     def __init__(self, loop: Loop, starts: list[Values], only: Collection[Site] | None = None) -> None:
         super().__init__()
         self.loop, self.starts, self.only = loop, starts, only
-        self.steps: list[Step] = []
-        self.step = Step({})
+        self.steps: list[RecordedStep] = []
+        self.step = RecordedStep({})
         self.updates = {parameter.update for parameter in loop.parameters}
         self.has_updated = False
 
@@ -221,7 +221,7 @@ class Recorder(Listener):
     def begin(self) -> None:
         state = self.assign(self.starts[len(self.steps)])
         owners = {p: owner(state[p.addresses[0]].value) for p in self.loop.parameters}
-        self.step = Step(self.values(state), owners=owners)
+        self.step = RecordedStep(self.values(state), owners=owners)
         self.events, self.work, self.has_updated = self.step.events, 0, False
 
     def end(self) -> None:

@@ -19,7 +19,14 @@ from keras_dnn.checker.verdict import ACCIDENTS, DRIVER
 from keras_dnn.checker.watching.crashes import WayBack
 from keras_dnn.checker.watching.drivers import handed_on, paired
 from keras_dnn.checker.watching.hooks import Rewriter
-from keras_dnn.checker.watching.made_up import MANY_EXAMPLES, Absent, Activation, Guess, helper, role
+from keras_dnn.checker.watching.made_up import (
+    MANY_EXAMPLES,
+    Absent,
+    InputGuess,
+    StandInActivation,
+    helper,
+    role,
+)
 from keras_dnn.checker.watching.project import Entry, Project
 from keras_dnn.checker.watching.recorder import WORK_PER_OPERATION, Enough, Listener, is_number, is_ragged
 from keras_dnn.checker.workspace import Workspace
@@ -76,7 +83,7 @@ class Rehearsal(Importer):
         project: Project,
         rewriter: Rewriter,
         entry: Entry,
-        guess: Guess,
+        guess: InputGuess,
         listener: Listener,
     ) -> None:
         super().__init__(workspace)
@@ -86,7 +93,7 @@ class Rehearsal(Importer):
         self.modules: dict[Path, ModuleType] = {}
         self.loops = self.operations = 0  # how many are open, and how many have been done
         self.made_up: list[str] = []
-        self.activations = {name: Activation(name) for name in ACTIVATIONS}
+        self.activations = {name: StandInActivation(name) for name in ACTIVATIONS}
         self.forgiven: list[BaseException] = []
         self.crash: BaseException | None = None  # the last error that ended a loop
         self.progress = 0  # the operations that had been done by then

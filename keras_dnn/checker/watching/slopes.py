@@ -9,7 +9,7 @@ import numpy as np
 from keras_dnn.checker.suspects import ratio
 from keras_dnn.checker.verdict import CannotCheck
 from keras_dnn.checker.watching.hooks import Site
-from keras_dnn.checker.watching.recorder import Event, Parameter, Step, Values
+from keras_dnn.checker.watching.recorder import Event, Parameter, RecordedStep, Values
 from scratch_ref.notation import Array
 
 NUDGE, DIRECTIONS = 3e-8, 3  # a larger nudge feels the curve of a penalty, and a smaller one the rounding
@@ -34,7 +34,7 @@ class Meeting(NamedTuple):
     site: Site
     side: int  # which operand is the output
 
-    def pairs(self, step: Step) -> list[tuple[Array, Array]]:
+    def pairs(self, step: RecordedStep) -> list[tuple[Array, Array]]:
         events = [event for event in step.until_update() if event.site is self.site]
         pairs = [(event.operands[self.side], event.operands[1 - self.side]) for event in events]
         return [(A, np.resize(Y, A.shape)) for A, Y in pairs]
@@ -47,13 +47,13 @@ class Objective(NamedTuple):
     standard: str = ""
     meeting: Meeting | None = None
 
-    def value(self, step: Step) -> float:
+    def value(self, step: RecordedStep) -> float:
         if self.meeting:
             return sum(float(STANDARD[self.standard](*pair).sum()) for pair in self.meeting.pairs(step))
         results = step.results(self.site)
         return float(results[-1].sum() if self.site.op == "iadd" else sum(map(np.sum, results)))
 
-    def suits(self, step: Step) -> bool:
+    def suits(self, step: RecordedStep) -> bool:
         """Plain cross-entropy is for probabilities that add up to one, or for those of the true classes."""
         pairs = self.meeting.pairs(step) if self.meeting and self.standard == CATEGORICAL else []
         is_apt = all(
@@ -81,7 +81,7 @@ def same(a: float, b: float) -> bool:
     return bool(abs(a - b) <= 2 * TOLERANCE * abs(b))
 
 
-def changed(step: Step, nudged: Step) -> Iterator[tuple[Event, list[bool]]]:
+def changed(step: RecordedStep, nudged: RecordedStep) -> Iterator[tuple[Event, list[bool]]]:
     """The events whose result depends on the parameters, with whether each operand does."""
     for event, other in zip(step.events, nudged.events, strict=False):
         if event.site is not other.site:
@@ -91,7 +91,7 @@ def changed(step: Step, nudged: Step) -> Iterator[tuple[Event, list[bool]]]:
             yield event, [not np.array_equal(a, b, equal_nan=True) for a, b in pairs]
 
 
-def objectives_in(step: Step, nudged: Step) -> list[Objective]:
+def objectives_in(step: RecordedStep, nudged: RecordedStep) -> list[Objective]:
     """What the learner calls a loss, the last first; then the standard losses; then any other number."""
     own: dict[Site, Objective] = {}
     meetings, early = {}, {id(event) for event in step.until_update()}
@@ -128,8 +128,8 @@ class Slopes:
 
     def __init__(
         self,
-        step: Step,
-        rerun: Callable[[Values, Collection[Site] | None], Step],
+        step: RecordedStep,
+        rerun: Callable[[Values, Collection[Site] | None], RecordedStep],
         parameters: list[Parameter],
     ) -> None:
         self.step, rng = step, np.random.default_rng(0)

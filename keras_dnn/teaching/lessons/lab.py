@@ -30,14 +30,14 @@ FAIRNESS = (
 )
 
 
-class Run(NamedTuple):
+class LessonRun(NamedTuple):
     parameters: Parameters | None  # None if training blew up
     history: History
     validation: float  # the accuracy on the examples that choose between rates
     accuracy: float  # and on those that choose nothing
 
 
-class Sweep(dict[float, list[Run]]):
+class Sweep(dict[float, list[LessonRun]]):
     """The runs at each learning rate."""
 
     @property
@@ -81,17 +81,19 @@ class Lab:
         seed: int,
         initializer: str = "auto",
         **options: Any,
-    ) -> Run:
+    ) -> LessonRun:
         """`data` is the examples to train on and those held out. The options are those of `train`."""
         training, held_out = data
         start = first_weights(arch, seed, initializer, "float32")
         try:
             parameters, history = train(arch, start, training, settings, seed=seed, **options)
         except DivergedError:
-            return Run(None, History(), 0, 0)
+            return LessonRun(None, History(), 0, 0)
         finally:
             self.tick()
-        return Run(parameters, history, *(accuracy(arch, parameters, half) for half in halves(held_out)))
+        return LessonRun(
+            parameters, history, *(accuracy(arch, parameters, half) for half in halves(held_out))
+        )
 
     def sweep(
         self,
@@ -102,7 +104,7 @@ class Lab:
         initializer: str = "auto",
         **options: Any,
     ) -> Sweep:
-        def runs(rate: float) -> list[Run]:
+        def runs(rate: float) -> list[LessonRun]:
             at_rate = replace(settings, learning_rate=rate)
             return [self.run(arch, data, at_rate, seed, initializer, **options) for seed in self.seeds]
 

@@ -5,7 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from keras_dnn.teaching.datasets import spirals, split
-from keras_dnn.teaching.lessons.lab import FAIRNESS, STARTS, Lab, Run, ahead, dead_units, listed, standings
+from keras_dnn.teaching.lessons.lab import (
+    FAIRNESS,
+    STARTS,
+    Lab,
+    LessonRun,
+    ahead,
+    dead_units,
+    listed,
+    standings,
+)
 from keras_dnn.teaching.lessons.results import Curves, Dots, Lesson
 from scratch_ref import Architecture, Settings
 from scratch_ref.notation import Array
@@ -21,7 +30,7 @@ def same_size(depth: int, width: int, activation: str) -> Architecture:
     return min(shapes, key=lambda arch: abs(arch.size - shallow.size))
 
 
-def lost_a_layer(arch: Architecture, run: Run, X: Array) -> bool:
+def lost_a_layer(arch: Architecture, run: LessonRun, X: Array) -> bool:
     """Behind a layer whose units are all dead, the network gives one answer to everything."""
     return run.parameters is not None and any(dead.all() for dead in dead_units(arch, run.parameters, X))
 

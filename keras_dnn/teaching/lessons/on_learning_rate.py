@@ -3,7 +3,16 @@
 import numpy as np
 
 from keras_dnn.teaching.datasets import held_out_digits
-from keras_dnn.teaching.lessons.lab import FAIRNESS, STARTS, Lab, Run, ahead, described, digit_network, listed
+from keras_dnn.teaching.lessons.lab import (
+    FAIRNESS,
+    STARTS,
+    Lab,
+    LessonRun,
+    ahead,
+    described,
+    digit_network,
+    listed,
+)
 from keras_dnn.teaching.lessons.results import Curves, Dots, Lesson
 from scratch_ref import Settings
 
@@ -11,7 +20,7 @@ RATES = (0.001, 0.01, 0.1, 0.3, 1, 3, 10)
 GUESSING = np.log(10)  # the loss of giving each digit a tenth
 
 
-def final_loss(runs: list[Run]) -> float | None:
+def final_loss(runs: list[LessonRun]) -> float | None:
     losses = [run.history.loss[-1] for run in runs if run.parameters]
     return float(np.mean(losses)) if losses else None
 

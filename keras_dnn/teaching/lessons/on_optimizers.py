@@ -48,7 +48,7 @@ def published_step(settings: Settings, g: float, t: int) -> float:
 
 
 def ratio(name: str, g: float, t: int) -> float:
-    from keras_dnn.network.inside import last_step
+    from keras_dnn.teaching.keras_internals import last_step
 
     settings = Settings(optimizer=name)
     return last_step(settings, g, t) / published_step(settings, g, t)

@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from keras_dnn.display import NotebookDisplay
 from scratch_ref.notation import Array
 
 Graph = Mapping[str, tuple[str, Sequence[str]]]  # name → label and inputs' names, each after its inputs
@@ -57,20 +58,15 @@ class Flow(Panel):
     ops: Graph
 
 
-class Drawing(tuple[Panel, ...]):
+class Drawing(NotebookDisplay, tuple[Panel, ...]):
     """Panels on their own, for a notebook to show."""
-
-    def _repr_html_(self) -> str:
-        from keras_dnn.report.notebook import html
-
-        return html(self)
 
 
 Table = dict[str, dict[str, Any]]  # row → column → number, or None where there is none
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Lesson(NotebookDisplay):
     setup: str  # what was run
     measurements: dict[str, Table]
     findings: list[str]
@@ -88,11 +84,6 @@ class Lesson:
             )
             for title, rows in self.measurements.items()
         ]
-
-    def _repr_html_(self) -> str:
-        from keras_dnn.report.notebook import html
-
-        return html(self)
 
 
 def figure(value: float | None) -> str:

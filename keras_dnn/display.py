@@ -1,0 +1,13 @@
+"""Give results a rich display in notebooks, without their knowing how it is drawn."""
+
+from pkgutil import resolve_name
+
+# The top layer draws. It is named here and not imported, so that imports point one way.
+RENDERER = "keras_dnn.report.notebook:html"
+
+
+class NotebookDisplay:
+    """A base class for results that a notebook shows as HTML."""
+
+    def _repr_html_(self) -> str:
+        return str(resolve_name(RENDERER)(self))

@@ -1,1 +1,0 @@
-"""Someone else's Keras model: vet it, rebuild it in minikeras, and record one pass through both."""

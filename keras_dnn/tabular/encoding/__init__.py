@@ -1,1 +1,0 @@
-"""Raw columns → numbers → the matrix that the members read. `encoder` does it, and `learning` sets it up."""

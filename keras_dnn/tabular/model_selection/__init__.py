@@ -1,0 +1,1 @@
+"""Split the rows, cross-validate, and score a model against its baselines."""

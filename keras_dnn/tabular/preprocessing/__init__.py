@@ -1,0 +1,1 @@
+"""Turn raw columns into the matrix that the members read."""
