@@ -1,8 +1,10 @@
-"""Read a Keras config as plain data, without TensorFlow. Configs of Keras 2 and 3 come out alike.
+"""Describe a Keras model as plain data, read from its config without TensorFlow.
 
-A config that is malformed raises one of `MALFORMED`, and the caller says whose fault that is.
+`read_layer` gives the same description for a config of Keras 2 and one of Keras 3, and `walk` visits its
+layers. A malformed config raises one of `MALFORMED`, which the caller turns into a message for the user.
 """
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import prod
@@ -11,12 +13,14 @@ from typing import Any
 import numpy as np
 
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError, MemoryError)
-MODELS = ("Sequential", "Functional", "Model")
+MODEL_CLASSES = ("Sequential", "Functional", "Model")
+
+Call = tuple[list[Any], dict[str, Any]]  # positional and keyword arguments, with a TensorRef for each tensor
 
 
 @dataclass(frozen=True)
 class TensorRef:
-    """A tensor: which output of which call of which layer."""
+    """A tensor in a graph: which output of which call of which layer."""
 
     layer: str
     call: int = 0
@@ -24,118 +28,111 @@ class TensorRef:
 
 
 @dataclass
-class Part:
-    """Whatever Keras serialises: a regularizer, a loss, a layer. A function has its name as its kind."""
+class ObjectConfig:
+    """Anything that Keras serialises, such as a regularizer, a loss or a function."""
 
-    kind: str
+    kind: str  # the name of the class or function
     options: dict[str, Any]
-    stock: bool = True  # whether it is Keras' own
+    stock: bool = True  # whether it is Keras' own, and not the user's
 
 
 @dataclass
-class Layer(Part):
+class Layer(ObjectConfig):
+    """A layer, an op or a whole model, with the calls that connect it to other layers."""
+
     name: str = ""
-    calls: list[tuple[list[Any], dict[str, Any]]] = field(default_factory=list)  # arguments and keywords
-    built_for: Any = None  # the input shape that loading will make weights for
-    graph: "LayerGraph | None" = None  # of a model
+    calls: list[Call] = field(default_factory=list)
+    build_shape: Any = None  # the input shape that loading will make weights for
+    graph: "LayerGraph | None" = None  # only a model has one
 
     @property
     def is_op(self) -> bool:
-        """Such as the Add behind `x + y`, which shares its name with a layer."""
-        return "trainable" not in self.options and self.kind != "InputLayer" and not self.graph
-
-    @property
-    def dtype(self) -> str | None:
-        return self.options.get("dtype")
+        """Whether this is an op, such as the Add behind `x + y`. The name cannot tell: Add is a layer too."""
+        if self.graph or self.kind == "InputLayer":
+            return False
+        return self.stock and "trainable" not in self.options
 
     @property
     def inputs(self) -> list[str]:
-        """The name of the layer behind each tensor that it reads."""
-        return [source.layer for source in sources(self.calls)]
+        """The name of the layer behind each tensor that this one reads."""
+        return [tensor.layer for tensor in tensors_in(self.calls)]
 
     @property
     def always_trains(self) -> bool:
+        """Whether it is called with `training=True`, which then holds in prediction too."""
         return any(keywords.get("training") for _, keywords in self.calls)
+
+    def sublayers(self) -> list["Layer"]:
+        return self.graph.layers if self.graph else []
 
 
 @dataclass
 class LayerGraph:
+    """The layers of a model. `inputs` and `outputs` are each a TensorRef, or lists and dicts of them."""
+
     layers: list[Layer]
-    inputs: Any  # a Source, or lists and dicts of them
+    inputs: Any
     outputs: Any
 
 
+def walk(
+    model: Any, sublayers: Callable[[Any], Iterable[Any]] = Layer.sublayers, path: str = ""
+) -> Iterator[tuple[str, Any]]:
+    """Yield the model and all that it holds, depth first, each with a path such as "encoder/dense".
+
+    The model is a `Layer`, or any other kind of model whose parts `sublayers` can list.
+    """
+    yield path, model
+    for layer in sublayers(model):
+        yield from walk(layer, sublayers, f"{path}/{layer.name}" if path else layer.name)
+
+
 def read_layer(stored: dict[str, Any]) -> Layer:
-    """`stored` is what Keras writes for a layer, or for a whole model as config.json."""
-    kind, config, stock = stored["class_name"], stored["config"], is_stock(stored)
-    layer = Layer(kind, decoded({k: v for k, v in config.items() if "layers" not in k}), stock)
-    layer.name = stored.get("name") or config["name"]
-    layer.calls = [read_call(node) for node in stored.get("inbound_nodes", ())]
-    layer.built_for = decoded((stored.get("build_config") or {}).get("input_shape"))
-    if isinstance(inner := config.get("activation"), dict) and "build_config" in inner:
-        layer.options["activation"] = read_layer(inner)
-    if "batch_input_shape" in layer.options:
-        layer.options["batch_shape"] = layer.options.pop("batch_input_shape")
-    if stock and kind in MODELS:
+    """Parse what Keras writes for one layer, or for a whole model as config.json."""
+    kind = stored["class_name"]
+    config = stored["config"]
+    # A model's layers, input_layers and output_layers are no options. They make up its graph.
+    options = decode({key: value for key, value in config.items() if "layers" not in key})
+    if "batch_input_shape" in options:  # Keras 2
+        options["batch_shape"] = options.pop("batch_input_shape")
+    activation = config.get("activation")
+    if isinstance(activation, dict) and "build_config" in activation:  # a layer, such as PReLU
+        options["activation"] = read_layer(activation)
+
+    build_config = stored.get("build_config") or {}
+    layer = Layer(
+        kind,
+        options,
+        stock=_is_stock(stored),
+        name=stored.get("name") or config["name"],
+        calls=[_read_call(node) for node in stored.get("inbound_nodes", ())],
+        build_shape=decode(build_config.get("input_shape")),
+    )
+    if layer.stock and kind in MODEL_CLASSES:
         layers = [read_layer(inner) for inner in config["layers"]]
-        layer.graph = chained(layer, layers) if kind == "Sequential" else linked(config, layers)
+        if kind == "Sequential":
+            layer.graph = _sequential_graph(layer, layers)
+        else:
+            layer.graph = _functional_graph(config, layers)
     return layer
 
 
-def is_stock(stored: dict[str, Any]) -> bool:
-    """A legacy file names no modules, so there the name must decide."""
-    return str(stored.get("module", "keras")).split(".")[0] == "keras"
-
-
-def read_call(node: Any) -> tuple[list[Any], dict[str, Any]]:
-    if isinstance(node, dict):
-        return list(decoded(node["args"])), decoded(node["kwargs"])
-    tensors = [TensorRef(*tensor[:3]) for tensor in node]  # Keras 2
-    return [tensors if tensors[1:] else tensors[0]], dict(*node[0][3:])
-
-
-def chained(model: Layer, layers: list[Layer]) -> LayerGraph:
-    """A Sequential as a graph. The shape of its input is None if it was never built."""
-    if not layers or layers[0].kind != "InputLayer":
-        claims = [first.options.get("batch_shape") for first in layers[:1]]
-        claims += [model.options.get("build_input_shape"), model.built_for]
-        shapes = filter(None, claims)  # if they differ, loading may act on the largest
-        shape = max(shapes, key=lambda sizes: prod(n or 1 for n in sizes[1:]), default=None)
-        layers.insert(0, Layer("InputLayer", {"batch_shape": shape}, name=f"{model.name}/input"))
-    for previous, layer in pairwise(layers):
-        layer.calls = [([TensorRef(previous.name)], {})]
-    return LayerGraph(layers, TensorRef(layers[0].name), TensorRef(layers[-1].name))
-
-
-def linked(config: dict[str, Any], layers: list[Layer]) -> LayerGraph:
-    """Among a model's outputs, the calls of a nested functional model are counted from 1."""
-    nested = {layer.name for layer in layers if layer.graph and layer.kind != "Sequential"}
-
-    def ends(stored: Any) -> Any:
-        if isinstance(stored, dict):
-            return {key: ends(item) for key, item in stored.items()}
-        if isinstance(stored[0], str):
-            name, call, output = stored
-            return TensorRef(name, call - (name in nested), output)
-        return type(stored)(map(ends, stored))
-
-    return LayerGraph(layers, ends(decoded(config["input_layers"])), ends(decoded(config["output_layers"])))
-
-
-def decoded(stored: Any) -> Any:
-    """JSON has no tuples, arrays or objects, so Keras writes each as a dict with a class_name."""
+def decode(stored: Any) -> Any:
+    """Restore the tuples, arrays, tensors and objects that Keras writes as dicts with a class_name."""
     if isinstance(stored, list | tuple):
-        return type(stored)(map(decoded, stored))
+        return type(stored)(map(decode, stored))
     if not isinstance(stored, dict):
         return stored
-    if not isinstance(stored.get("class_name"), str):  # an input may be called that too
-        return {key: decoded(item) for key, item in stored.items()}
-    kind, config = stored["class_name"], stored["config" if "config" in stored else "items"]
+    kind = stored.get("class_name")
+    if not isinstance(kind, str):  # an ordinary dict, even if one of the model's inputs has that name
+        return {key: decode(item) for key, item in stored.items()}
+
+    config = stored["config" if "config" in stored else "items"]
     match kind:
         case "__keras_tensor__":
             return TensorRef(*config["keras_history"])
         case "__tuple__" | "TensorShape":
-            return tuple(decoded(config["value"] if isinstance(config, dict) else config))
+            return tuple(decode(config["value"] if isinstance(config, dict) else config))
         case "__numpy__" | "__tensor__":
             return np.array(config["value"], np.dtype(config["dtype"]).type)
         case "__slice__":
@@ -145,13 +142,73 @@ def decoded(stored: Any) -> Any:
         case "DTypePolicy" | "FloatDTypePolicy" | "Policy":
             return config["name"]
         case "function":
-            return Part(config, {}, is_stock(stored))
-    return Part(kind, decoded(config) if isinstance(config, dict) else {}, is_stock(stored))
+            return ObjectConfig(config, {}, _is_stock(stored))
+    options = decode(config) if isinstance(config, dict) else {}
+    return ObjectConfig(kind, options, _is_stock(stored))
 
 
-def sources(nest: Any) -> list[TensorRef]:
-    if isinstance(nest, dict | list | tuple):
-        return [
-            found for item in (nest.values() if isinstance(nest, dict) else nest) for found in sources(item)
-        ]
-    return [nest] if isinstance(nest, TensorRef) else []
+def nested_values(nest: Any) -> Iterator[Any]:
+    """Yield a value and, if it is a dict, list or tuple, every value inside it at any depth."""
+    yield nest
+    if isinstance(nest, dict):
+        nest = list(nest.values())
+    if isinstance(nest, list | tuple):
+        for item in nest:
+            yield from nested_values(item)
+
+
+def tensors_in(nest: Any) -> list[TensorRef]:
+    """List the tensors anywhere inside nested lists, tuples and dicts."""
+    return [value for value in nested_values(nest) if isinstance(value, TensorRef)]
+
+
+def count_values(shape: Any) -> int:
+    """Count the values in a tensor of this shape. An axis of open length, like the batch's, counts as 1."""
+    return prod(size or 1 for size in shape)
+
+
+def _is_stock(stored: dict[str, Any]) -> bool:
+    """Tell whether an object is Keras' own. A legacy file names no modules, so there all count as such."""
+    return str(stored.get("module", "keras")).split(".")[0] == "keras"
+
+
+def _read_call(node: Any) -> Call:
+    """Parse one of a layer's inbound nodes."""
+    if isinstance(node, dict):
+        return list(decode(node["args"])), decode(node["kwargs"])
+    # Keras 2 writes [layer, call, output] for each tensor, and may add the keywords as a fourth item.
+    tensors = [TensorRef(*entry[:3]) for entry in node]
+    argument = tensors if len(tensors) > 1 else tensors[0]
+    return [argument], dict(*node[0][3:])
+
+
+def _sequential_graph(model: Layer, layers: list[Layer]) -> LayerGraph:
+    """Connect each layer to the one before. The input's shape is None if the model was never built."""
+    if not layers or layers[0].kind != "InputLayer":
+        first_layers_shape = layers[0].options.get("batch_shape") if layers else None
+        shapes = [first_layers_shape, model.options.get("build_input_shape"), model.build_shape]
+        # If they differ, loading may act on the largest, so that is the one to check.
+        shape = max(filter(None, shapes), key=lambda sizes: count_values(sizes[1:]), default=None)
+        layers.insert(0, Layer("InputLayer", {"batch_shape": shape}, name=f"{model.name}/input"))
+    for previous, layer in pairwise(layers):
+        layer.calls = [([TensorRef(previous.name)], {})]
+    return LayerGraph(layers, TensorRef(layers[0].name), TensorRef(layers[-1].name))
+
+
+def _functional_graph(config: dict[str, Any], layers: list[Layer]) -> LayerGraph:
+    """Read which tensors are a functional model's inputs and outputs."""
+    nested_functional = {layer.name for layer in layers if layer.graph and layer.kind != "Sequential"}
+
+    def read_tensors(stored: Any) -> Any:
+        if isinstance(stored, dict):
+            return {key: read_tensors(item) for key, item in stored.items()}
+        if not isinstance(stored[0], str):
+            return type(stored)(map(read_tensors, stored))
+        name, call, output = stored
+        if name in nested_functional:  # here, and nowhere else, Keras counts such a model's calls from 1
+            call -= 1
+        return TensorRef(name, call, output)
+
+    inputs = read_tensors(decode(config["input_layers"]))
+    outputs = read_tensors(decode(config["output_layers"]))
+    return LayerGraph(layers, inputs, outputs)

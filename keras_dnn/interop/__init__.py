@@ -1,1 +1,29 @@
-"""Other people's Keras models: load them safely, describe, clone and record them, and check their parity."""
+"""Work with other people's Keras models, which the code calls foreign.
+
+Opening a file
+    file_checks     checks a .keras or .h5 file without Keras, and then has it loaded
+    legacy_h5       repairs the config of an .h5 file that Keras 3 would misread
+    loading         loads a checked file in safe mode, and restores its loss
+
+Describing a model
+    describing      lists a live model's layers, and describes it and its loss in the terms of
+                    `keras_dnn.keras_config`, which reads the same description from a file
+    loss_names      the names by which Keras knows each loss
+
+`compare_model`: does a model agree with its twin, the same model rebuilt in NumPy with minikeras?
+    model_parity    the entry point, which tells a live model, a foreign file and our own file apart
+    twin_parity     the steps of the comparison
+    twin            builds the twin from a description
+    twin_layers     which layers and ops have a twin, and why any other is refused
+    extra_layers    layers, ops and losses that minikeras itself leaves out
+    compiled_loss   the twin's loss and regularizers, and random targets for them
+    inputs          the rows that both sides are fed: random ones, or the user's
+    recording       runs either side and records every tensor and gradient
+    noise_floor     measures how much of a difference is only rounding
+
+For `explain` and `diagnose`
+    translation     turns a chain of Dense layers into the reference's Architecture and parameters
+    cloning         copies a compiled model, with some layers changed
+
+Importing file_checks, inputs or model_parity does not start TensorFlow.
+"""

@@ -1,6 +1,7 @@
-"""Read anyone's compiled model, and make copies of it with some layers changed. The model is only read."""
+"""Copy anyone's compiled model with some layers changed, for `diagnose` to train. The model is only read."""
 
 import random
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,14 +12,27 @@ from typing import Any
 import numpy as np
 
 from keras_dnn.errors import InputError
-from keras_dnn.interop.loading import is_stock
+from keras_dnn.interop.describing import flatten_layers, is_graph, is_stock, name_of
+from keras_dnn.interop.loss_names import CROSS_ENTROPY_FAMILIES
+from keras_dnn.keras_config import count_values
 from keras_dnn.network.backend import keras
+from scratch_ref.minikeras.config import snake_case
 
 ACTIVATION_LAYERS = {"ReLU": "relu", "LeakyReLU": "leaky_relu", "ELU": "elu", "Softmax": "softmax"}
-LOSSES = {"BinaryCrossentropy": "binary", "BinaryFocalCrossentropy": "binary"}
-LOSSES |= {"CategoricalCrossentropy": "categorical", "CategoricalFocalCrossentropy": "categorical"}
-LOSSES |= {"SparseCategoricalCrossentropy": "sparse"}
-PARTS = ("activation", "initializer", "regularizer", "constraint")  # of a layer, which a user may write
+
+# The endings of a layer's options that may hold a user's own function or object.
+CALLABLE_OPTIONS = ("activation", "initializer", "regularizer", "constraint")
+
+# A schedule that warms up starts at 0, so its rate is taken to be the highest at these steps.
+SCHEDULE_STEPS = (0, 3, 15, 63, 255, 1023, 4095, 16383)
+
+# Rough costs of a training step on one core, in seconds. Higher ones buy `diagnose` fewer steps.
+STEP_COST = 1e-4
+LAYER_COST = 3e-5
+UPDATE_COST = 3e-9  # for each weight
+DENSE_PRODUCT_COST = 1e-10  # for each weight, example and position
+OTHER_PRODUCT_COST = 3e-10  # the same in a convolution or a recurrent layer
+TIME_STEP_COST = 2e-4  # of a recurrent layer
 
 
 class KerasError(InputError):
@@ -27,155 +41,198 @@ class KerasError(InputError):
 
 @contextmanager
 def blamed_on_model() -> Iterator[None]:
+    """Turn any exception into a KerasError, since the user's layers and losses may raise anything."""
     try:
         yield
-    except Exception as error:  # the user's layers and losses may raise anything
-        reason = " ".join(str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").split())
+    except Exception as error:
+        text = re.sub(r"\x1b\[[01]m", "", str(error))  # Keras prints parts of it in bold
+        reason = " ".join(text.split())
         raise KerasError(f"Keras cannot train this model on this data: {reason[:400]}") from error
 
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """Copies draw seeds and names, and Keras warns about them. None of that reaches the user's program."""
-    from keras.src.backend.common import global_state  # Keras has no public way to its own
-
-    python, numpy = random.getstate(), np.random.get_state()
-    own = {
-        key: global_state.get_global_attribute(key) for key in ("global_seed_generator", "object_name_uids")
-    }
+    """Silence warnings, and restore the random seeds and Keras' layer-name counters afterwards."""
+    keras_state = keras.src.backend.common.global_state  # Keras has no public way to it
+    python_seed = random.getstate()
+    numpy_seed = np.random.get_state()
+    saved = {}
+    for key in ("global_seed_generator", "object_name_uids"):
+        saved[key] = keras_state.get_global_attribute(key)
+        keras_state.set_global_attribute(key, None)
     try:
-        for key in own:
-            global_state.set_global_attribute(key, None)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
     finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-        for key, value in own.items():
-            global_state.set_global_attribute(key, value)
+        random.setstate(python_seed)
+        np.random.set_state(numpy_seed)
+        for key, value in saved.items():
+            keras_state.set_global_attribute(key, value)
 
 
 @dataclass(frozen=True)
 class LayerPlan:
-    """What a diagnosis knows about a layer. A copy of the model follows any change to it."""
+    """The settings of one layer. Change one, and a copy that is made from the plan has that change."""
 
-    index: int
+    index: int  # among `ModelCloner.layers`
     name: str
-    kind: str
+    kind: str  # the name of its class
     activation: str | None
     units: int | None
     has_kernel: bool
     trainable: bool
     dropout: float
-    penalised: bool
-    initializer: str | None = None  # in place of its own
-    preceded_by: str | None = None  # "Flatten" or "Dense"
+    penalised: bool  # whether its kernel or its output has a regularizer
+    initializer: str | None = None  # to use in place of its own
+    preceded_by: str | None = None  # a layer to insert before it: "Flatten" or "Dense"
 
 
 @dataclass(frozen=True)
 class CompiledLoss:
+    """The loss of one output of a model."""
+
     name: str
-    family: str  # "binary", "categorical" or "sparse" cross-entropy, or else "stock" or "custom"
+    family: str  # "binary", "categorical" or "sparse" for a cross-entropy, and otherwise "stock" or "custom"
     from_logits: bool
     ignored_label: int | None
     function: Any
 
     @classmethod
     def of(cls, given: Any) -> "CompiledLoss":
+        """Describe anything that `compile` takes as a loss: a name, a function or a keras.Loss."""
         function = keras.losses.get(given)
-        name = getattr(function, "__name__", type(function).__name__)
-        family = LOSSES.get(name.title().replace("_", "")) or LOSSES.get(name)
-        other = "stock" if is_stock(function) else "custom"
+        name = name_of(function)
+        family = CROSS_ENTROPY_FAMILIES.get(snake_case(name))
         config = function.get_config() if family and isinstance(function, keras.Loss) else {}
-        from_logits, ignored = config.get("from_logits", False), config.get("ignore_class")
-        return cls(getattr(function, "name", name), family or other, from_logits, ignored, function)
+        if family is None:
+            family = "stock" if is_stock(function) else "custom"
+        return cls(
+            name=getattr(function, "name", name),
+            family=family,
+            from_logits=config.get("from_logits", False),
+            ignored_label=config.get("ignore_class"),
+            function=function,
+        )
 
     def of_rows(self, y: Any, answers: Any) -> Any:
-        """The loss of each row. For a cross-entropy the answers are probabilities, never logits."""
+        """Compute the loss of each row. For a cross-entropy the answers are probabilities, never logits."""
         function = self.function
         if self.from_logits:
             function = type(function).from_config(function.get_config() | {"from_logits": False})
+        unreduced = getattr(function, "call", function)
         with blamed_on_model():
-            tensors = (keras.ops.convert_to_tensor(values, "float32") for values in (y, answers))
-            losses = np.asarray(getattr(function, "call", function)(*tensors), float)
+            y_true = keras.ops.convert_to_tensor(y, "float32")
+            y_pred = keras.ops.convert_to_tensor(answers, "float32")
+            losses = np.asarray(unreduced(y_true, y_pred), float)
         if losses.shape[:1] != (len(y),):  # a custom loss may average over the rows itself
             return np.full(len(y), losses.mean())
         return losses.reshape(len(y), -1).mean(axis=1)
 
 
 class ModelCloner:
+    """Reads a compiled Sequential or functional model, and makes copies of it.
+
+    Attributes
+    ----------
+    layers : list of keras.Layer
+        Each layer once, with nested models and TimeDistributed unwrapped. A layer's index is its place here.
+    inputs : list of KerasTensor
+        Empty for a Sequential that is not built yet.
+    history : dict
+        The metrics of the last `fit`.
+    schedule : LearningRateSchedule or None
+    rate : float
+        The learning rate, or the highest rate of the schedule.
+    """
+
     def __init__(self, model: Any) -> None:
         if not isinstance(model, keras.Model):
             raise InputError(f"diagnose takes a Keras model; got a {type(model).__name__}.")
-        if not isinstance(model, keras.Sequential | keras.Function):
+        if not is_graph(model):
             raise InputError(
-                f"diagnose copies the model layer by layer, which takes a Sequential or functional model; "
+                "diagnose copies the model layer by layer, which takes a Sequential or functional model; "
                 f"got the subclass {type(model).__name__}."
             )
         if getattr(model, "optimizer", None) is None or getattr(model, "loss", None) is None:
             raise InputError("The model has no loss or no optimizer. Call model.compile with both first.")
-        self.model, self.layers = model, plain_layers(model)
+        self.model = model
+        self.layers = _unique_layers(model)
         if not self.layers:
             raise InputError("The model has no layers.")
-        self.optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
-        self.steps_taken = int(self.optimizer.iterations.numpy())
-        self.history = getattr(getattr(model, "history", None), "history", {})  # of the last fit
-        self.inputs = list(getattr(model, "inputs", None) or [])  # none, if a Sequential is not built yet
+        self.inputs = list(getattr(model, "inputs", None) or [])
         self.output_names = getattr(model, "output_names", None) or [model.layers[-1].name]
+        last_fit = getattr(model, "history", None)
+        self.history = getattr(last_fit, "history", {})
 
+        self.optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)  # under loss scaling
+        self.steps_taken = int(self.optimizer.iterations.numpy())
         rate = self.optimizer._learning_rate  # the public one is only the schedule's present value
         self.schedule = rate if isinstance(rate, keras.optimizers.schedules.LearningRateSchedule) else None
-        with blamed_on_model():  # a schedule that warms up starts at zero, so it goes by its highest rate
-            steps = [keras.ops.convert_to_tensor(4**k - 1, "int64") for k in range(8)]
-            rates = map(self.schedule, steps) if self.schedule else [self.optimizer.learning_rate]
-            self.rate = max(map(float, rates))
+        with blamed_on_model():
+            if self.schedule:
+                steps = [keras.ops.convert_to_tensor(step, "int64") for step in SCHEDULE_STEPS]
+                self.rate = max(float(self.schedule(step)) for step in steps)
+            else:
+                self.rate = float(self.optimizer.learning_rate)
 
     def new_optimizer(self, rate: Callable[[], Any]) -> keras.Optimizer:
-        twin = object.__new__(type(self.optimizer))  # without the rate: a user's schedule may have no config
-        vars(twin).update(vars(self.optimizer), _learning_rate=None)
-        return type(twin)(**twin.get_config() | {"learning_rate": rate})
+        """Make a fresh optimizer with the settings of the model's, but this learning rate."""
+        # The config is taken from a stand-in without a rate, since a user's schedule may have no config.
+        stand_in = object.__new__(type(self.optimizer))
+        vars(stand_in).update(vars(self.optimizer), _learning_rate=None)
+        return type(stand_in)(**stand_in.get_config() | {"learning_rate": rate})
 
     def per_input(self, given: Any) -> list[Any]:
-        by_key = isinstance(self.model, keras.Function) and isinstance(self.model.input, dict)
-        names = sorted(self.model.input) if by_key else [tensor.name for tensor in self.inputs]
-        by_column = len(names) > 1 and hasattr(given, "columns")
-        return in_order(dict(given) if by_column else given, names, "X")
+        """Split X, in any form that `fit` takes, into one item for each input."""
+        if isinstance(self.model, keras.Function) and isinstance(self.model.input, dict):
+            names = sorted(self.model.input)
+        else:
+            names = [tensor.name for tensor in self.inputs]
+        if len(names) > 1 and hasattr(given, "columns"):
+            given = dict(given)
+        return _in_order(given, names, "X")
 
     def per_output(self, given: Any, what: str) -> list[Any]:
+        """Split the targets, losses or loss weights into one for each output. Errors call them `what`."""
         outputs = self.model.output if isinstance(self.model, keras.Function) else None
-        by_key = isinstance(outputs, dict) and isinstance(given, dict) and set(given) == set(outputs)
-        return in_order(given, sorted(outputs or ()) if by_key else self.output_names, what)
+        if isinstance(outputs, dict) and isinstance(given, dict) and set(given) == set(outputs):
+            return _in_order(given, sorted(outputs), what)
+        return _in_order(given, self.output_names, what)
 
     def losses(self) -> list[tuple[CompiledLoss, float]]:
-        """Each output's loss, and its weight."""
-        count, given = len(self.output_names), self.model.loss
-        shared = not isinstance(given, list | tuple | dict)
-        losses = [given] * count if shared else self.per_output(given, "loss")
+        """Return each output's loss with its weight."""
+        count = len(self.output_names)
+        if isinstance(self.model.loss, list | tuple | dict):
+            losses = self.per_output(self.model.loss, "loss")
+        else:
+            losses = [self.model.loss] * count
         if None in losses:
             raise InputError("diagnose needs a loss for every output of the model.")
-        weights = self.model.get_compile_config().get("loss_weights") if count > 1 else None
-        weights = self.per_output(weights, "loss_weights") if weights else [1.0] * count
+        given_weights = self.model.get_compile_config().get("loss_weights") if count > 1 else None
+        weights = self.per_output(given_weights, "loss_weights") if given_weights else [1.0] * count
         with blamed_on_model():
-            return [
-                (CompiledLoss.of(keras.tree.flatten(loss)[0]), w)
-                for loss, w in zip(losses, weights, strict=True)
-            ]
+            compiled = [CompiledLoss.of(keras.tree.flatten(loss)[0]) for loss in losses]
+        return list(zip(compiled, weights, strict=True))
 
     def last_layers(self) -> list[int | None]:
-        """For each output, the index of the layer that gives it; None if an operation does."""
-        named = {layer.name: layer for layer in self.model.layers}
+        """Return the index of the layer that gives each output, or None where an op gives it."""
+        by_name = {layer.name: layer for layer in self.model.layers}
         return [
-            self.layers.index(plain_layers(named[name])[-1]) if name in named else None
+            self.layers.index(_unique_layers(by_name[name])[-1]) if name in by_name else None
             for name in self.output_names
         ]
 
     def weights(self) -> dict[int, list[Any]]:
+        """Return the weights of each layer that has any, by its index."""
         return {index: layer.get_weights() for index, layer in enumerate(self.layers) if layer.weights}
 
     def copy(
         self, X: Sequence[Any], plans: Sequence[LayerPlan] = ()
     ) -> tuple[keras.Model, list[keras.Layer]]:
-        """Return a model with new weights, and its counterpart of each of our layers."""
+        """Build a functional copy with fresh weights, changed as the plans say.
+
+        Returns the copy, and its counterpart of each of `layers`. X has an array for each input.
+        """
         copies: dict[keras.Layer, keras.Layer] = {}
         plan_for = dict(zip(self.layers, plans, strict=False))
 
@@ -187,127 +244,159 @@ class ModelCloner:
                 return keras.models.clone_model(uncompiled, clone_function=clone)
             if isinstance(layer, keras.layers.TimeDistributed):
                 return keras.layers.TimeDistributed(clone(layer.layer), name=layer.name)
-            if not isinstance(layer, keras.Layer):  # an operation, such as the + in `x + y`
+            if not isinstance(layer, keras.Layer):  # an op, such as the + in `x + y`
                 return type(layer).from_config(layer.get_config())
+
             plan = plan_for.get(layer)
             if layer not in copies:
-                if layer in self.layers:  # Keras draws its seeds here, so every copy starts alike
+                if (
+                    layer in self.layers
+                ):  # Keras draws a new layer's seeds from here, so all copies start alike
                     random.seed(self.layers.index(layer))
-                copies[layer] = copy_layer(layer, plan, clone)
-            if plan and plan.preceded_by:
-                options = {"units": 32, "activation": "relu"} if plan.preceded_by == "Dense" else {}
-                added = getattr(keras.layers, plan.preceded_by)(name=f"before_{layer.name}", **options)
-                return keras.Sequential([added, copies[layer]], name=layer.name)
-            return copies[layer]
+                copies[layer] = _copy_layer(layer, plan, clone)
+            if not plan or not plan.preceded_by:
+                return copies[layer]
+            name = f"before_{layer.name}"
+            if plan.preceded_by == "Dense":
+                inserted = keras.layers.Dense(32, "relu", name=name)
+            else:
+                inserted = keras.layers.Flatten(name=name)
+            return keras.Sequential([inserted, copies[layer]], name=layer.name)
 
         with blamed_on_model():
             model = clone(self.model)
             if isinstance(model, keras.Sequential):
-                start = keras.Input(X[0].shape[1:], dtype=self.inputs[0].dtype if self.inputs else None)
-                model = keras.Model(start, model(start))
-            if not all(layer.built for layer in model._flatten_layers()):  # one that serves as an activation
+                inputs = keras.Input(X[0].shape[1:], dtype=self.inputs[0].dtype if self.inputs else None)
+                model = keras.Model(inputs, model(inputs))
+            # A layer that serves as an activation is built only by a call on real values.
+            if not all(layer.built for layer in model._flatten_layers()):
                 keras.Model(model.inputs, model.outputs)([values[:1] for values in X])
         self.refuse_shared([*model._flatten_layers(), *model.variables])
         return model, [copies[layer] for layer in self.layers]
 
     def refuse_shared(self, parts: Iterable[Any]) -> None:
-        """Raise if any of these layers or variables of a copy is the user's own."""
+        """Raise if any of these layers or variables of a copy belongs to the user's model."""
         variables = self.model.variables
-        own = {
-            id(part) for part in (*self.model._flatten_layers(), *variables, *(v.value for v in variables))
-        }
-        if shared := [part.name for part in parts if id(part) in own]:
-            raise InputError(
-                f"diagnose trains a copy of the model, but the copy would share {shared[0]!r} with yours. "
-                "Let each custom layer make its weights itself, or take whole layers through get_config."
-            )
-
-
-def in_order(given: Any, names: list[str], what: str) -> list[Any]:
-    if isinstance(given, dict):
-        if missing := [name for name in names if name not in given]:
-            raise InputError(f"{what} needs an entry for each of {names}; it lacks {missing[0]!r}.")
-        return [given[name] for name in names]
-    if len(names) <= 1:
-        wrapped = isinstance(given, list | tuple) and len(given) == 1 and hasattr(given[0], "shape")
-        return list(given) if wrapped else [given]
-    if not isinstance(given, list | tuple) or len(given) != len(names):
-        raise InputError(f"{what} must be a list or a dict, with one entry for each of {names}.")
-    return list(given)
-
-
-def plain_layers(layer: keras.Layer) -> list[keras.Layer]:
-    if isinstance(layer, keras.layers.TimeDistributed):
-        return plain_layers(layer.layer)
-    if isinstance(layer, keras.Sequential | keras.Function):
-        return list(dict.fromkeys(leaf for inner in layer.layers for leaf in plain_layers(inner)))
-    return [] if isinstance(layer, keras.layers.InputLayer) else [layer]
+        originals = [*self.model._flatten_layers(), *variables, *(variable.value for variable in variables)]
+        original_ids = set(map(id, originals))
+        for part in parts:
+            if id(part) in original_ids:
+                raise InputError(
+                    f"diagnose trains a copy of the model, but it would share {part.name!r} with yours. "
+                    "Let each custom layer make its weights itself, or take whole layers through get_config."
+                )
 
 
 def kernel_of(layer: keras.Layer) -> Any:
+    """Return a layer's first kernel, or None if it has none."""
     return next((weight for weight in layer.weights if weight.name.endswith("kernel")), None)
 
 
 def plan_of(index: int, layer: keras.Layer) -> LayerPlan:
-    kind, function = type(layer).__name__, getattr(layer, "activation", None)
+    """Read a layer's present settings."""
+    kind = type(layer).__name__
+    function = getattr(layer, "activation", None)
+    function_name = getattr(function, "__name__", "custom") if function else None
+    regularizers = [getattr(layer, name, None) for name in ("kernel_regularizer", "activity_regularizer")]
     return LayerPlan(
         index,
         layer.name,
         kind,
-        activation=ACTIVATION_LAYERS.get(kind) or (function and getattr(function, "__name__", "custom")),
+        activation=ACTIVATION_LAYERS.get(kind, function_name),
         units=getattr(layer, "units", None),
         has_kernel=kernel_of(layer) is not None,
         trainable=layer.trainable,
         dropout=layer.rate if isinstance(layer, keras.layers.Dropout) else 0.0,
-        penalised=any(getattr(layer, f"{part}_regularizer", None) for part in ("kernel", "activity")),
+        penalised=any(regularizers),
     )
 
 
-def copy_layer(
+def seconds_per_step(layers: Sequence[keras.Layer], batch_size: int) -> float:
+    """Estimate the time of one training step from the layers' sizes. A clock would differ from run to run."""
+    seconds = STEP_COST
+    for layer in layers:
+        size = sum(prod(weight.shape) for weight in layer.weights)
+        seconds += LAYER_COST + UPDATE_COST * size
+        if kernel_of(layer) is None:
+            continue
+        is_recurrent = isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional)
+        product_cost = DENSE_PRODUCT_COST if isinstance(layer, keras.layers.Dense) else OTHER_PRODUCT_COST
+        position_cost = product_cost * size * batch_size
+        if is_recurrent:
+            position_cost += TIME_STEP_COST
+        # The kernel is applied at each position: each time step of the input, or each pixel of the output.
+        tensors = getattr(layer, "input" if is_recurrent else "output", None)
+        positions = 1 if tensors is None else count_values(keras.tree.flatten(tensors)[0].shape[1:-1])
+        seconds += positions * position_cost
+    return seconds
+
+
+def _unique_layers(model: keras.Layer) -> list[keras.Layer]:
+    """List each layer once, without the ops, and with what a TimeDistributed wraps in its place."""
+    layers = []
+    for _, part in flatten_layers(model):
+        if isinstance(part, keras.layers.TimeDistributed):
+            layers += _unique_layers(part.layer)
+        elif isinstance(part, keras.Layer):
+            layers.append(part)
+    return list(dict.fromkeys(layers))
+
+
+def _in_order(given: Any, names: list[str], what: str) -> list[Any]:
+    """Turn a dict, a list or a single item into a list with one item for each name."""
+    if isinstance(given, dict):
+        for name in names:
+            if name not in given:
+                raise InputError(f"{what} needs an entry for each of {names}; it lacks {name!r}.")
+        return [given[name] for name in names]
+    is_sequence = isinstance(given, list | tuple)
+    if len(names) <= 1:  # a list is then a list of rows, unless it wraps one array
+        wraps_one_array = is_sequence and len(given) == 1 and hasattr(given[0], "shape")
+        return list(given) if wraps_one_array else [given]
+    if not is_sequence or len(given) != len(names):
+        raise InputError(f"{what} must be a list or a dict, with one entry for each of {names}.")
+    return list(given)
+
+
+def _copy_layer(
     layer: keras.Layer, plan: LayerPlan | None, clone: Callable[[keras.Layer], Any]
 ) -> keras.Layer:
     """Build a layer like this one, changed as `plan` says. `clone` copies any layer that its config holds."""
 
-    def unshared(config: Any) -> Any:
-        return keras.tree.map_structure(lambda v: clone(v) if isinstance(v, keras.Layer) else v, config)
+    def clone_if_layer(value: Any) -> Any:
+        return clone(value) if isinstance(value, keras.Layer) else value
 
     if isinstance(layer, keras.layers.Lambda):  # its config holds bytecode without the globals
-        function, arguments = unshared([layer.function, layer.arguments])
+        function, arguments = keras.tree.map_structure(clone_if_layer, [layer.function, layer.arguments])
         return keras.layers.Lambda(function, layer._output_shape, layer.mask, arguments, name=layer.name)
-    config = layer.get_config()
-    parts = {key: getattr(layer, key, None) for key in config if key.endswith(PARTS)}
-    config |= {key: part for key, part in parts.items() if callable(part) and not is_stock(part)}
+
+    config = dict(layer.get_config())
+    for key in config:
+        value = getattr(layer, key, None) if key.endswith(CALLABLE_OPTIONS) else None
+        if callable(value) and not is_stock(value):  # Keras could not find it again by its name
+            config[key] = value
     if plan:
-        own = plan_of(plan.index, layer)
-        if plan.activation != own.activation and plan.kind in ACTIVATION_LAYERS:
+        original = plan_of(plan.index, layer)
+        if plan.activation != original.activation and plan.kind in ACTIVATION_LAYERS:
             return keras.layers.Activation(plan.activation, name=layer.name)
-        edits = {key: getattr(plan, key) for key in ("activation", "units", "trainable")}
-        edits = {key: value for key, value in edits.items() if value != getattr(own, key)}
-        if plan.dropout != own.dropout:
-            edits["rate"] = plan.dropout
-        if plan.penalised != own.penalised:
-            edits |= {key: None for key in config if key.endswith("regularizer")}
-        if plan.initializer:
-            edits |= {"kernel_initializer": plan.initializer, "bias_initializer": "zeros"}
-        config |= {key: value for key, value in edits.items() if key in config}
-    twin = type(layer).from_config(unshared(config))
-    if hasattr(layer, "get_vocabulary") and not config.get("vocabulary"):  # learnt by adapt
-        twin.set_vocabulary(layer.get_vocabulary())
-    return twin
+        _apply_plan(config, plan, original)
+
+    copy = type(layer).from_config(keras.tree.map_structure(clone_if_layer, config))
+    if hasattr(layer, "get_vocabulary") and not config.get("vocabulary"):  # it was learnt by `adapt`
+        copy.set_vocabulary(layer.get_vocabulary())
+    return copy
 
 
-def seconds_per_step(layers: Sequence[keras.Layer], batch_size: int) -> float:
-    """A rough price of one training step on one core. No clock is read, so a diagnosis can be repeated."""
-    seconds = 1e-4
-    for layer in layers:
-        size = sum(prod(weight.shape) for weight in layer.weights)
-        seconds += 3e-5 + 3e-9 * size
-        if kernel_of(layer) is not None:
-            recurrent = isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional)
-            tensor = getattr(layer, "input" if recurrent else "output", None)
-            places = (
-                prod(n or 1 for n in keras.tree.flatten(tensor)[0].shape[1:-1]) if tensor is not None else 1
-            )
-            per_weight = 1e-10 if isinstance(layer, keras.layers.Dense) else 3e-10
-            seconds += places * (per_weight * size * batch_size + 2e-4 * recurrent)
-    return seconds
+def _apply_plan(config: dict[str, Any], plan: LayerPlan, original: LayerPlan) -> None:
+    """Change a layer's config where the plan differs from the original, if the layer has that option."""
+    changes: dict[str, Any] = {}
+    for key in ("activation", "units", "trainable"):
+        if getattr(plan, key) != getattr(original, key):
+            changes[key] = getattr(plan, key)
+    if plan.dropout != original.dropout:
+        changes["rate"] = plan.dropout
+    if plan.penalised != original.penalised:
+        changes |= {key: None for key in config if key.endswith("regularizer")}
+    if plan.initializer:
+        changes |= {"kernel_initializer": plan.initializer, "bias_initializer": "zeros"}
+    config |= {key: value for key, value in changes.items() if key in config}

@@ -1,54 +1,90 @@
-"""Mend the config of a legacy .h5 file, where Keras 3 would misread what it or Keras 2 wrote."""
+"""Repair the config of a legacy .h5 file, where Keras 3 would misread what it or Keras 2 wrote."""
 
+import json
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from keras_dnn.interop.twin import ACTIVATIONS
-from keras_dnn.keras_config import MODELS, read_layer
+import h5py
 
-OP_MODULES = {name.title().replace("_", ""): "ops.nn" for name in ACTIVATIONS if name != "tanh"}
+from keras_dnn.interop.twin_layers import ACTIVATIONS, op_class_name
+from keras_dnn.keras_config import MODEL_CLASSES, read_layer
+
+# Where each op lives under keras.src, if not in ops.numpy.
+OP_MODULES = {op_class_name(name): "ops.nn" for name in ACTIVATIONS if name != "tanh"}
 OP_MODULES |= {"ReLU": "activations.activations", "Cast": "ops.core", "StopGradient": "ops.core"}
 
 
-def mend(stored: dict[str, Any]) -> None:
-    """In place. A layer that names its module is read by today's rules, and not by the legacy ones."""
+def repair_config(stored: dict[str, Any]) -> None:
+    """Repair the config of a model or a layer in place.
+
+    Keras reads a layer that names its module by today's rules. So naming the module gets a layer past the
+    legacy rules, which know no ops and keep only a single axis.
+    """
     if isinstance(stored["config"], list):  # a Sequential of Keras 2.2 or older
         stored["config"] = {"name": "sequential", "layers": stored["config"]}
     config = stored["config"]
     for key, value in config.items():
         if key.endswith("_initializer") and isinstance(value, dict):
-            value["config"].pop("dtype", None)
-    if stored["class_name"] in MODELS:
-        for inner in config["layers"]:
-            mend(inner)
-        count_calls_from_zero(config)
-    elif (layer := read_layer(stored)).is_op:
-        stored["module"] = f"keras.src.{OP_MODULES.get(stored['class_name'], 'ops.numpy')}"
-    elif "axis" in config and not is_one_axis(layer.options["axis"]):
-        stored["module"] = "keras.layers"  # the legacy rules keep only a single axis
-        config.pop("batch_input_shape", None)
+            value["config"].pop("dtype", None)  # Keras 3 has dropped this argument
+    if stored["class_name"] in MODEL_CLASSES:
+        for sublayer in config["layers"]:
+            repair_config(sublayer)
+        _count_calls_from_zero(config)
+        return
+
+    layer = read_layer(stored)
+    if layer.is_op:
+        stored["module"] = f"keras.src.{OP_MODULES.get(layer.kind, 'ops.numpy')}"
+    elif "axis" in config and not _is_single_axis(layer.options["axis"]):
+        stored["module"] = "keras.layers"
+        config.pop("batch_input_shape", None)  # only the legacy rules know it
 
 
-def is_one_axis(axis: Any) -> bool:
+@contextmanager
+def copy_with_config(path: Path, config: Any) -> Iterator[Path]:
+    """Make a temporary copy of an .h5 file, with this config in place of its own."""
+    with TemporaryDirectory() as folder:
+        copy = copyfile(path, Path(folder, "model.h5"))
+        with h5py.File(copy, "r+") as file:
+            file.attrs["model_config"] = json.dumps(config)
+        yield copy
+
+
+def _is_single_axis(axis: Any) -> bool:
     return isinstance(axis, int) or (isinstance(axis, list) and len(axis) == 1)
 
 
-def count_calls_from_zero(config: dict[str, Any]) -> None:
-    """Keras 2 counts the calls of a nested model from 1. Keras 3 does so only for a functional output."""
+def _count_calls_from_zero(config: dict[str, Any]) -> None:
+    """Renumber the calls of nested models, which Keras 2 counts from 1.
+
+    Keras 3 counts from 0, except where a nested functional model gives one of the outputs.
+    """
     nodes = [node for layer in config["layers"] for node in layer.get("inbound_nodes", ())]
-    if not any(isinstance(node, list) for node in nodes):
+    if not any(isinstance(node, list) for node in nodes):  # Keras 3 writes each node as a dict
         return
-    reads, outputs = list(references(nodes)), list(references(config["output_layers"]))
-    for model in (layer for layer in config["layers"] if layer["class_name"] in MODELS):
-        first = min((call for name, call, *_ in reads + outputs if name == model["name"]), default=0)
-        for reference in reads + (outputs if model["class_name"] == "Sequential" else []):
-            reference[1] -= first * (reference[0] == model["name"])
+    for layer in config["layers"]:
+        if layer["class_name"] not in MODEL_CLASSES:
+            continue
+        reads = list(_references_to(layer["name"], nodes))
+        outputs = list(_references_to(layer["name"], config["output_layers"]))
+        first_call = min((reference[1] for reference in reads + outputs), default=0)
+        renumbered = reads + outputs if layer["class_name"] == "Sequential" else reads
+        for reference in renumbered:
+            reference[1] -= first_call
 
 
-def references(nest: Any) -> Iterator[list[Any]]:
-    """Each [layer, call, output, …]."""
-    if isinstance(nest, list) and nest and isinstance(nest[0], str):
-        yield nest
-    elif isinstance(nest, list | dict):
-        for item in nest.values() if isinstance(nest, dict) else nest:
-            yield from references(item)
+def _references_to(name: str, nest: Any) -> Iterator[list[Any]]:
+    """Yield each list [layer, call, output, …] that refers to a tensor of the named layer."""
+    if isinstance(nest, dict):
+        for item in nest.values():
+            yield from _references_to(name, item)
+    elif isinstance(nest, list) and nest:
+        if nest[0] == name:
+            yield nest
+        elif not isinstance(nest[0], str):
+            for item in nest:
+                yield from _references_to(name, item)

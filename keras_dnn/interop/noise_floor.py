@@ -1,8 +1,8 @@
-"""The rounding floor of a foreign model's tensors, found by experiment. docs/parity.md has the reasons.
+"""Measure how far rounding alone can move each tensor of a foreign model. docs/parity.md has the reasons.
 
 The twin runs again, with each step starting from Keras' own tensors, so that no difference is handed on.
-Then it runs a few more times with the last bit of every op's result shaken, to see how far that moves each
-tensor. An element is within the floor if the step, run that way, lands that close to Keras.
+Then it runs a few more times with noise in the last bit of every op's result, to see how far that moves each
+tensor. An element is within the floor if its step, run from Keras' tensors, lands that close to Keras.
 """
 
 from functools import cached_property
@@ -10,90 +10,117 @@ from typing import Any
 
 import numpy as np
 
-from keras_dnn.interop.recording import Minikeras, PassInputs, Recording
+from keras_dnn.interop.recording import MinikerasFramework, PassInputs, Recording, in_columns
+from keras_dnn.parity.comparison import TOLERANCES
 from scratch_ref.minikeras import GradientTape, Tensor, activations
 from scratch_ref.minikeras.tape import Op, Step
 from scratch_ref.notation import Array, Trace
 
-RUNS, MARGIN = 6, 32
+# More runs estimate each element's noise better, and each costs a forward and a backward pass.
+NOISY_RUNS = 6
+# The floor is this many times the measured noise. Less would fail correct models, and more would hide faults.
+MARGIN = 32
 
 
-class Guided(Minikeras):
-    """Each named tensor, and each of its gradients, is noted and then replaced by Keras'."""
+class TeacherForcing(MinikerasFramework):
+    """Runs the twin so that each tensor and gradient, once recorded, is replaced by Keras' own."""
 
     def __init__(self, theirs: Trace) -> None:
-        self.theirs, self.prefix = theirs, ""
+        self.theirs = theirs
+        self.prefix = ""  # of the gradients that are being computed
 
-    def named(self, name: str, tensor: Tensor) -> Any:
-        def theirs(key: str, ours: Array) -> Array:
-            found = self.theirs.get(key, ours)
-            return found if found.shape == ours.shape else ours
+    def watch_copy(self, name: str, tensor: Tensor) -> Any:
+        def forward(x: Array) -> Array:
+            return self._theirs_or(name, x)
 
-        return Op("named", lambda x: theirs(name, x), lambda g, y, x: theirs(self.prefix + name, g))(tensor)
+        def vjp(g: Array, y: Array, x: Array) -> Array:
+            return self._theirs_or(self.prefix + name, g)
+
+        return Op("teacher_forcing", forward, vjp)(tensor)
 
     def gradients(self, prefix: str, target: Tensor, sources: dict[str, Any]) -> Trace:
         self.prefix = prefix
         return super().gradients(prefix, target, sources)
 
+    def _theirs_or(self, name: str, ours: Array) -> Array:
+        """Return Keras' tensor of this name, or ours if it has none of the same shape."""
+        theirs = self.theirs.get(name, ours)
+        return theirs if theirs.shape == ours.shape else ours
 
-class Shaker(list[Step]):
-    """Stands in for a tape's list of steps, and so is handed each result before anyone reads it."""
+
+class NoiseInjector(list[Step]):
+    """Adds noise of relative size `eps` to the result of every op.
+
+    It takes the place of a tape's list of steps, so `append` gets each result before anything reads it.
+    """
 
     def __init__(self, eps: float, seed: int) -> None:
-        self.eps, self.random = eps, np.random.default_rng(seed)
-        self.curved = {*activations.pairs(), "softmax", "log_softmax"}
+        self.eps = eps
+        self.random = np.random.default_rng(seed)
+        self.activations = {*activations.pairs(), "softmax", "log_softmax"}
 
     def append(self, step: Step) -> None:
-        y, name = step.output.value, step.op.name
+        y = step.output.value
         if y.dtype.kind != "f":
             return
-        size, noise = abs(y), self.random.normal(size=y.shape)
-        if name in self.curved:  # left of 0, ELU's e^z − 1 cancels terms of size 1
-            size = size + (y < 0)
-        elif name.removesuffix("_grad") in self.curved:  # and a slope such as 1 − tanh² does anywhere
-            size = size + abs(step.inputs[0].value)
-        noise = np.where(y == np.round(y), abs(noise), noise)  # a whole number may be an id, and 2.999 is 2
-        step.output.value = np.asarray(y + self.eps * size * noise, y.dtype)
+        # Where terms cancel, the rounding is as large as the terms, however small the result.
+        magnitude = abs(y)
+        if step.op.name in self.activations:  # left of 0, ELU's e^z − 1 cancels terms of size 1
+            magnitude = np.where(y < 0, magnitude + 1, magnitude)
+        elif (
+            step.op.name.removesuffix("_grad") in self.activations
+        ):  # a slope such as 1 − tanh² does anywhere
+            magnitude = magnitude + abs(step.inputs[0].value)
+        noise = self.random.normal(size=y.shape)
+        # A whole number may be an id. It is only moved up, since 2.999 would be truncated to 2.
+        noise = np.where(y == np.round(y), abs(noise), noise)
+        step.output.value = np.asarray(y + self.eps * magnitude * noise, y.dtype)
 
 
-class Floors:
-    """Plays the part of `rounding.Rounding`. The experiment is only made if a tensor needs it."""
+class MeasuredFloor:
+    """The rounding floor of a foreign model. It is measured only once a tensor is outside the tolerance."""
 
-    def __init__(self, trial: PassInputs, theirs: Trace, dtype: str, tolerance: float) -> None:
-        self.trial, self.theirs, self.limits, self.tolerance = trial, theirs, np.finfo(dtype), tolerance
+    def __init__(self, inputs: PassInputs, theirs: Trace, dtype: str) -> None:
+        self.inputs = inputs
+        self.theirs = theirs
+        self.limits = np.finfo(dtype)
+        self.tolerance = TOLERANCES[dtype]
         self.all_passed = True
 
-    def guided(self) -> Trace:
-        twin = self.trial.twin
-        recording = Recording(Guided(self.theirs), twin.model, twin.layers, self.trial)
-        return {name: as_columns(values) for name, values in (recording.trace | recording.objective).items()}
-
-    @cached_property
-    def experiment(self) -> tuple[Trace, Trace]:
-        """Each tensor as its own step gives it, and the farthest that shaking moved it."""
-        steady = self.guided()
-        spread = {name: np.zeros(values.shape) for name, values in steady.items()}
-        for seed in range(RUNS):
-            with GradientTape() as tape:
-                tape.steps = Shaker(float(self.limits.eps), seed)
-                for name, values in self.guided().items():
-                    spread[name] = np.fmax(spread[name], abs(values - steady[name]))
-        return steady, spread
-
     def floor(self, name: str, ours: Array, theirs: Array) -> Array:
+        """Return how far apart the two sides may be in each element of this tensor."""
         tolerated = self.tolerance * abs(theirs).max()
-        if not self.all_passed or abs(ours - theirs).max() <= tolerated:
+        difference = abs(ours - theirs)
+        if not self.all_passed or difference.max() <= tolerated:
             return np.zeros(ours.shape)
-        steady, spread = (trace[name] for trace in self.experiment)
         underflow = float(self.limits.tiny / self.limits.eps)  # TensorFlow flushes the tiniest terms to 0
-        own = np.maximum(tolerated, MARGIN * np.nan_to_num(spread, posinf=0) + underflow)
-        return np.asarray(own + abs(ours - theirs) * (abs(steady - theirs) <= own))
+        noise = np.nan_to_num(self.noise[name], posinf=0)
+        step_floor = np.maximum(tolerated, MARGIN * noise + underflow)
+        # Where the step itself agrees with Keras, the difference came from earlier tensors, which passed.
+        step_agrees = abs(self.forced[name] - theirs) <= step_floor
+        return np.asarray(np.where(step_agrees, step_floor + difference, step_floor))
 
     def accept(self, name: str, ours: Array, theirs: Array, *, passed: bool) -> None:
-        """A fault excuses nothing after it."""
+        """Note whether a tensor passed. After a failure there is no floor, so a fault excuses nothing."""
         self.all_passed &= passed
 
+    @cached_property
+    def forced(self) -> Trace:
+        """Each tensor as the twin computes it in one step from Keras' tensors."""
+        return self._run_forced()
 
-def as_columns(values: Array) -> Array:
-    """Examples are columns in every comparison, and a bias is one too."""
-    return np.asarray(values[:, None] if values.ndim == 1 else values.T, float)
+    @cached_property
+    def noise(self) -> Trace:
+        """The farthest that noise in the last bits moved each element of `forced`."""
+        farthest = {name: np.zeros(values.shape) for name, values in self.forced.items()}
+        for seed in range(NOISY_RUNS):
+            with GradientTape() as tape:
+                tape.steps = NoiseInjector(float(self.limits.eps), seed)
+                for name, values in self._run_forced().items():
+                    farthest[name] = np.fmax(farthest[name], abs(values - self.forced[name]))
+        return farthest
+
+    def _run_forced(self) -> Trace:
+        twin = self.inputs.twin
+        recording = Recording(TeacherForcing(self.theirs), twin.model, twin.layers, self.inputs)
+        return in_columns(recording.trace | recording.loss_trace)

@@ -1,8 +1,15 @@
-"""Run a model, Keras' or its twin, and record every tensor. The model's own `__call__` does the running.
+"""Run a Keras model or its twin through its own `__call__`, and record every tensor and gradient.
 
-A tensor is named by a symbol and its layer: Z[hidden] is x @ W + b, S[out] a softmax, N[norm] a
-normalisation, and A[…] anything else. dZ[hidden] is the gradient of a random weighting of the outputs, which
-reaches every op even where a loss would be flat. dJ/dZ[hidden] is that of J, which training minimises.
+A tensor is named by a symbol and its layer:
+
+    Z[hidden]       x @ W + b
+    S[out]          the output of a softmax
+    N[norm]         the output of a normalisation
+    A[hidden]       the output of any other layer
+    RW[hidden]      a regularizer's penalty on W
+    dZ[hidden]      the gradient of a randomly weighted sum of the outputs: unlike a loss, it is never flat
+    J               what training minimises
+    dJ/dZ[hidden]   the gradient of J
 """
 
 from collections import Counter
@@ -14,143 +21,255 @@ from typing import Any
 
 import numpy as np
 
+from keras_dnn.errors import InputError
+from keras_dnn.interop.describing import short_reason
 from keras_dnn.interop.extra_layers import identity
-from keras_dnn.interop.twin import Twin, activation_of
-from keras_dnn.keras_config import Part
+from keras_dnn.interop.twin import Twin
+from keras_dnn.interop.twin_layers import activation_of
+from keras_dnn.keras_config import ObjectConfig
+from keras_dnn.network.backend import keras, tf
 from scratch_ref.minikeras import GradientTape, Tensor, ops
 from scratch_ref.minikeras.utils import flatten, map_nest
 from scratch_ref.notation import Array, Trace
 
+# The symbol for each kind of weight that has a gradient.
 SYMBOLS = {"kernel": "W", "embeddings": "W", "bias": "b", "gamma": "gamma", "beta": "beta", "alpha": "alpha"}
 
 
 @dataclass
 class PassInputs:
-    """What both sides are given."""
+    """What both sides are given for one forward and backward pass."""
 
     twin: Twin
-    x: Any
-    directions: list[Array]  # the random weighting of each output
-    y: Any = None  # None where the loss is not checked
-    bare: set[str] = field(default_factory=set)  # where Keras kept no logits, as after `tf.nn.softmax`
+    x: Any  # nested like the model's inputs
+    output_gradients: list[Array]  # the random weights of each output's elements
+    targets: list[Array] | None = None  # None if the loss is not checked
+    # The tensors to which Keras attached no logits, as after `tf.nn.softmax`. The twin then drops its own.
+    without_logits: set[str] = field(default_factory=set)
 
 
-class Minikeras:
-    """What recording a pass needs from a framework. `network.foreign.TensorFlow` is the other one."""
+class MinikerasFramework:
+    """The operations that a `Recording` needs, in minikeras."""
 
-    def taping(self) -> GradientTape:
+    def record(self) -> GradientTape:
+        """Open a gradient tape, for use in a `with` block."""
         self.tape = GradientTape()
         return self.tape
 
-    def tensor(self, array: Array) -> Tensor:
+    def constant(self, array: Array) -> Tensor:
         return Tensor(array)
 
-    def watched(self, weight: Tensor) -> Tensor:
+    def watch_weight(self, weight: Tensor) -> Tensor:
+        """Return the tensor under which the tape knows this weight."""
         return weight
 
-    def named(self, name: str, tensor: Tensor) -> Any:
+    def watch_copy(self, name: str, tensor: Tensor) -> Any:
+        """Return a copy of a tensor, of which the tape can give the gradient."""
         return identity(tensor)
 
-    def total(self, tensor: Tensor) -> Any:
+    def sum(self, tensor: Tensor) -> Any:
         return ops.cast(ops.sum(tensor), "float64")
 
     def loss(self, model: Any, x: Any, y: Any, outputs: Any) -> Any:
         return model.compute_loss(x, y, outputs)
 
     def gradients(self, prefix: str, target: Tensor, sources: dict[str, Any]) -> Trace:
-        return {name: g.numpy() for name, g in self.tape.gradient(target, sources).items() if g is not None}
+        """Differentiate the target by each source that it depends on. `prefix` is "d" or "dJ/d"."""
+        gradients = self.tape.gradient(target, sources)
+        return {name: g.numpy() for name, g in gradients.items() if g is not None}
+
+
+class KerasFramework:
+    """The same operations in Keras and TensorFlow. They run on the CPU: a GPU's TF32 keeps only 10 bits."""
+
+    @contextmanager
+    def record(self) -> Iterator[None]:
+        try:
+            with tf.device("CPU"), tf.GradientTape(persistent=True) as self.tape:
+                yield
+        except tf.errors.OpError as error:
+            raise InputError(f"Keras cannot run the model: {short_reason(error)}") from error
+
+    def constant(self, array: Array) -> Any:
+        return tf.constant(array)
+
+    def watch_weight(self, weight: Any) -> Any:
+        self.tape.watch(weight.value)  # so that a frozen layer has gradients too
+        return weight.value
+
+    def watch_copy(self, name: str, tensor: Any) -> Any:
+        copy = tf.identity(tensor)
+        if copy.dtype.is_floating:
+            self.tape.watch(copy)
+        return copy
+
+    def sum(self, tensor: Any) -> Any:
+        return tf.cast(tf.reduce_sum(tensor), "float64")
+
+    def loss(self, model: keras.Model, x: Any, y: Any, outputs: Any) -> Any:
+        """Have Keras add up the losses and penalties, and undo what that does to the model's metrics."""
+        metrics_before = {id(variable): variable.numpy() for variable in model.metrics_variables}
+        # Keras cannot add a float64 penalty to its float32 loss, and has no public way to cast one.
+        penalties = [tf.cast(penalty, keras.config.floatx()) for penalty in model.losses]
+        try:
+            with patched(model, "_losses_override", penalties):
+                return model.compute_loss(x, y, outputs, training=False)
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"Keras cannot compute the compiled loss: {short_reason(error)}") from error
+        finally:
+            for variable in model.metrics_variables:  # the first call creates some
+                variable.assign(metrics_before.get(id(variable), np.zeros(variable.shape)))
+
+    def gradients(self, prefix: str, target: Any, sources: dict[str, Any]) -> Trace:
+        with tf.device("CPU"):
+            gradients = self.tape.gradient(target, sources)
+            # An embedding's gradient is sparse until it is converted.
+            return {name: tf.convert_to_tensor(g).numpy() for name, g in gradients.items() if g is not None}
+
+
+class Recording:
+    """One forward and backward pass of a model, whose layers are patched for as long as it runs.
+
+    Attributes
+    ----------
+    trace : Trace
+        The layers' outputs, their gradients and the penalties.
+    loss_trace : Trace
+        J and its gradients. It is empty if the model has neither a loss nor a penalty.
+    """
+
+    def __init__(self, framework: Any, model: Any, layers: Mapping[str, Any], inputs: PassInputs) -> None:
+        self.framework = framework
+        self.layers = layers
+        # Listed now, because patching hides the weights of a layer that serves as an activation.
+        self.weights = {path: weights_of(layer) for path, layer in layers.items()}
+        self.without_logits = inputs.without_logits
+        self.call_counts = Counter[str]()
+        self.sources: dict[str, Any] = {}  # what gradients are taken of, in the order of the forward pass
+        self.trace: Trace = {}
+        self.loss_trace: Trace = {}
+
+        with framework.record(), ExitStack() as patches:
+            for path, config in inputs.twin.configs.items():
+                self._patch_layer(patches, path, config)
+            x = map_nest(framework.constant, inputs.x)
+            outputs = model(x, training=False)
+            weighted_sum = 0
+            for output, gradient in zip(flatten(outputs), inputs.output_gradients, strict=True):
+                weighted_sum += framework.sum(output * framework.constant(gradient))
+            penalties = self._penalties()
+            J: Any = None
+            if inputs.targets is not None:
+                y = pack_like(outputs, map(framework.constant, inputs.targets))
+                J = framework.loss(model, x, y, outputs)
+            elif penalties:
+                J = sum(map(framework.sum, penalties.values()))
+
+        self.trace |= self._backward("d", weighted_sum)
+        self.trace |= {name: np.asarray(penalty.numpy()) for name, penalty in penalties.items()}
+        if J is not None:
+            self.loss_trace = {"J": np.asarray(J.numpy())} | self._backward("dJ/d", J)
+
+    def _patch_layer(self, patches: ExitStack, path: str, config: ObjectConfig) -> None:
+        """Make a layer record its output, and a Dense layer also the Z that goes into its activation."""
+        layer = self.layers[path]
+        symbol = _output_symbol(config)
+        patches.enter_context(patched(layer, "call", partial(self._call, path, symbol, layer.call)))
+        if config.kind == "Dense" and symbol != "Z":
+            activation = partial(self._activate, path, layer.activation)
+            patches.enter_context(patched(layer, "activation", activation))
+
+    def _call(self, path: str, symbol: str, call: Any, *arguments: Any, **options: Any) -> Any:
+        """Stand in for a layer's `call`: run it outside training and without a mask, and keep its output."""
+        self.call_counts[path] += 1
+        for weight in reversed(self.weights[path]):  # the backward pass reverses them again
+            if weight.name in SYMBOLS:
+                self.sources[f"{SYMBOLS[weight.name]}[{path}]"] = self.framework.watch_weight(weight)
+        options.pop("training", None)
+        options.pop("mask", None)
+        output = call(*arguments, **options)
+        return self._keep(_tensor_name(symbol, path, self.call_counts[path]), output)
+
+    def _activate(self, path: str, activation: Any, Z: Any) -> Any:
+        """Stand in for a Dense layer's activation, and keep its input."""
+        return activation(self._keep(_tensor_name("Z", path, self.call_counts[path]), Z))
+
+    def _keep(self, name: str, tensor: Any) -> Any:
+        """Record a tensor, and return the copy that the pass goes on with.
+
+        Without the copy, the input and the output of a Dropout would be one tensor, with one gradient.
+        """
+        copy = self.framework.watch_copy(name, tensor)
+        self.trace[name] = np.asarray(tensor.numpy())
+        if self.trace[name].dtype.kind == "f":
+            self.sources[name] = copy
+        # A sigmoid or a softmax attaches its logits to its output, where a cross-entropy looks for them.
+        if hasattr(tensor, "_keras_logits") and name not in self.without_logits:
+            copy._keras_logits = tensor._keras_logits
+        else:
+            self.without_logits.add(name)
+        return copy
+
+    def _penalties(self) -> dict[str, Any]:
+        """Name the penalties. A layer lists one on its output for each call, then those on its weights."""
+        named: dict[str, Any] = {}
+        for path, layer in self.layers.items():
+            penalties = getattr(layer, "losses", [])
+            weights = getattr(layer, "trainable_weights", ())
+            on_weights = [f"R{SYMBOLS[weight.name]}[{path}]" for weight in weights if weight.regularizer]
+            calls = len(penalties) - len(on_weights)
+            on_outputs = [_tensor_name("RA", path, call) for call in range(1, calls + 1)]
+            named.update(zip(on_outputs + on_weights, penalties, strict=True))
+        return named
+
+    def _backward(self, prefix: str, target: Any) -> Trace:
+        """Return the target's gradients, in the order of the backward pass."""
+        gradients = self.framework.gradients(prefix, target, self.sources)
+        return {prefix + name: gradients[name] for name in reversed(self.sources) if name in gradients}
+
+
+def weights_of(layer: Any) -> Any:
+    """Return a layer's weights. An op has none."""
+    return getattr(layer, "weights", ())
+
+
+def pack_like(nest: Any, values: Any) -> Any:
+    """Arrange a flat sequence of values in the same lists and dicts as `nest`."""
+    remaining = iter(values)
+    return map_nest(lambda _: next(remaining), nest)
+
+
+def in_columns(trace: Trace) -> Trace:
+    """Convert a trace to float64 in the reference's layout, where an example or a bias is a column."""
+    return {name: np.asarray(x[:, None] if x.ndim == 1 else x.T, float) for name, x in trace.items()}
 
 
 @contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Set an attribute for a while, past Keras' bookkeeping of attributes."""
-    before, is_method = getattr(owner, name), name == "call" and name not in vars(owner)
+def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Set an attribute temporarily, bypassing the `__setattr__` with which Keras tracks attributes."""
+    original = getattr(owner, name)
+    is_method = name == "call" and name not in vars(owner)
     object.__setattr__(owner, name, value)
     try:
         yield
     finally:
-        object.__delattr__(owner, name) if is_method else object.__setattr__(owner, name, before)
+        if is_method:
+            object.__delattr__(owner, name)  # the class's own shows through again
+        else:
+            object.__setattr__(owner, name, original)
 
 
-def symbol_of(config: Part) -> str:
-    function = activation_of(config)
-    if "softmax" in (config.kind.lower(), getattr(function, "kind", function).lower()):
+def _tensor_name(symbol: str, path: str, call: int) -> str:
+    """Name a tensor: Z[hidden] in a layer's first call, and Z[hidden#2] in its second."""
+    return f"{symbol}[{path}]" if call == 1 else f"{symbol}[{path}#{call}]"
+
+
+def _output_symbol(config: ObjectConfig) -> str:
+    """Choose among S, Z, N and A for a layer's output."""
+    activation = activation_of(config)
+    activation_kind = getattr(activation, "kind", activation)
+    if config.kind == "Softmax" or activation_kind in ("softmax", "Softmax"):
         return "S"
-    if config.kind == "Dense" and function == "linear":
+    if config.kind == "Dense" and activation == "linear":
         return "Z"
     return "N" if config.kind.endswith("Normalization") else "A"
-
-
-def learned(path: str, layer: Any) -> dict[str, Any]:
-    return {f"{SYMBOLS[w.name]}[{path}]": w for w in getattr(layer, "weights", ()) if w.name in SYMBOLS}
-
-
-class Recording:
-    """One pass. `trace` has its tensors, and `objective` has J and its gradients."""
-
-    def __init__(self, framework: Any, model: Any, layers: Mapping[str, Any], trial: PassInputs) -> None:
-        self.framework, self.layers, self.calls = framework, layers, Counter[str]()
-        self.weights = {path: learned(path, layer) for path, layer in layers.items()}
-        self.bare = trial.bare
-        self.values: Trace = {}
-        self.sources: dict[str, Any] = {}  # what gradients are taken of, in the order of the forward pass
-        with framework.taping(), ExitStack() as stack:
-            for path, config in trial.twin.configs.items():
-                self.listen(stack, path, config)
-            x = map_nest(framework.tensor, trial.x)
-            outputs = model(x, training=False)
-            pairs = zip(flatten(outputs), trial.directions, strict=True)
-            weighting = sum(framework.total(y * framework.tensor(direction)) for y, direction in pairs)
-            penalties = dict(self.penalties())
-            J: Any = sum(map(framework.total, penalties.values())) if penalties else None
-            if trial.y is not None:
-                targets = iter(trial.y)
-                y = map_nest(lambda _: framework.tensor(next(targets)), outputs)
-                J = framework.loss(model, x, y, outputs)
-
-        self.trace = self.values | self.backward("d", weighting)
-        self.trace |= {name: np.asarray(penalty.numpy()) for name, penalty in penalties.items()}
-        self.objective = {} if J is None else {"J": np.asarray(J.numpy())} | self.backward("dJ/d", J)
-
-    def listen(self, stack: ExitStack, path: str, config: Part) -> None:
-        layer, symbol = self.layers[path], symbol_of(config)
-        stack.enter_context(replaced(layer, "call", partial(self.call, path, symbol, layer.call)))
-        if config.kind == "Dense" and symbol != "Z":  # Z never leaves such a layer
-            stack.enter_context(replaced(layer, "activation", partial(self.activate, path, layer.activation)))
-
-    def activate(self, path: str, activation: Any, Z: Any) -> Any:
-        return activation(self.kept(f"Z[{self.label(path)}]", Z))
-
-    def call(self, path: str, symbol: str, call: Any, *arguments: Any, **options: Any) -> Any:
-        self.calls[path] += 1
-        if self.calls[path] == 1:
-            for name, weight in reversed(self.weights[path].items()):
-                self.sources[name] = self.framework.watched(weight)
-        options = {key: value for key, value in options.items() if key not in ("training", "mask")}
-        return self.kept(f"{symbol}[{self.label(path)}]", call(*arguments, **options))
-
-    def label(self, path: str) -> str:
-        return f"{path}#{self.calls[path]}".removesuffix("#1")
-
-    def kept(self, name: str, tensor: Any) -> Any:
-        """Go on with a copy: a Dropout returns its very input, which has other gradients than its output."""
-        copy, self.values[name] = self.framework.named(name, tensor), np.asarray(tensor.numpy())
-        if hasattr(tensor, "_keras_logits") and name not in self.bare:
-            copy._keras_logits = tensor._keras_logits
-        else:
-            self.bare.add(name)
-        if self.values[name].dtype.kind == "f":
-            self.sources[name] = copy
-        return copy
-
-    def penalties(self) -> Iterator[tuple[str, Any]]:
-        for path, layer in self.layers.items():
-            weights = [SYMBOLS[w.name] for w in getattr(layer, "trainable_weights", ()) if w.regularizer]
-            found = getattr(layer, "losses", [])
-            activity = [f"A[{path}#{call}]" for call in range(1, len(found) - len(weights) + 1)]
-            names = [name.replace("#1]", "]") for name in activity] + [f"{w}[{path}]" for w in weights]
-            yield from zip([f"R{name}" for name in names], found, strict=True)
-
-    def backward(self, prefix: str, target: Any) -> Trace:
-        found = self.framework.gradients(prefix, target, self.sources)
-        return {prefix + name: found[name] for name in reversed(self.sources) if name in found}

@@ -1,4 +1,4 @@
-"""Say someone's chain of Dense layers in the reference's terms, as it runs in prediction."""
+"""Translate a Keras chain of Dense layers, as it runs in prediction, into a network of the reference."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,190 +7,243 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_dnn.errors import InputError
-from keras_dnn.interop.loading import objective_of, weights_of
-from keras_dnn.keras_config import Part
+from keras_dnn.interop.compiled_loss import normalize_losses
+from keras_dnn.interop.describing import describe_losses, flatten_layers, is_stock, name_of, sublayers
+from keras_dnn.interop.loss_names import canonical_loss_name
+from keras_dnn.interop.twin_layers import NOISE_LAYERS
+from keras_dnn.keras_config import ObjectConfig, walk
 from keras_dnn.network.backend import keras
-from keras_dnn.network.weights import is_chain
+from keras_dnn.network.weights import SYMBOLS, check_chain, to_columns
 from scratch_ref.architecture import Architecture
 from scratch_ref.notation import Array, Parameters
 
-IDLE = ("InputLayer", "Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise", "Flatten", "Identity")
-SHORT_NAMES = {"mse": "meansquarederror", "mae": "meanabsoluteerror", "bce": "binarycrossentropy"}
-STRING_SLOPE = 0.2  # of activation="leaky_relu"
-# By the output's activation and the model's loss. The first for an activation also stands in for others.
+# These leave the values of one example as they are, at least in prediction.
+PASS_THROUGH_LAYERS = (*NOISE_LAYERS, "Flatten", "Identity")
+PASS_THROUGH_OPS = ("Squeeze", "ExpandDims")
+
+DEFAULT_LEAKY_SLOPE = 0.2  # Keras' slope for activation="leaky_relu"
+
+# The reference's task and loss, by the output's activation and the model's loss.
+# An activation's first entry also stands in for the losses that the reference lacks.
 OBJECTIVES = {
-    ("sigmoid", "binarycrossentropy"): ("binary", "auto"),
-    ("softmax", "categoricalcrossentropy"): ("multiclass", "auto"),
-    ("linear", "meansquarederror"): ("regression", "squared"),
-    ("linear", "meanabsoluteerror"): ("regression", "absolute"),
-    ("linear", "huber"): ("regression", "huber"),
-    ("linear", "binarycrossentropy"): ("binary", "auto"),
-    ("linear", "categoricalcrossentropy"): ("multiclass", "auto"),
-    ("exponential", "poisson"): ("regression", "poisson"),
+    "sigmoid": {"binary_crossentropy": ("binary", "auto")},
+    "softmax": {"categorical_crossentropy": ("multiclass", "auto")},
+    "exponential": {"poisson": ("regression", "poisson")},
+    "linear": {
+        "mean_squared_error": ("regression", "squared"),
+        "mean_absolute_error": ("regression", "absolute"),
+        "huber": ("regression", "huber"),
+        "binary_crossentropy": ("binary", "auto"),
+        "categorical_crossentropy": ("multiclass", "auto"),
+    },
 }
 
 
 class Translation(NamedTuple):
+    """A Keras model as a network of the reference."""
+
     arch: Architecture
     parameters: Parameters
-    before: list[keras.Layer]  # what an example goes through on its way to the first Dense layer
-    notes: list[str]  # where this is not quite the model as it was written
+    before: list[keras.Layer]  # the layers before the first Dense layer
+    notes: list[str]  # how this network differs from the model as it was written
 
 
 @dataclass
-class Stage:
+class DenseBlock:
+    """One layer of the reference: a Dense layer, with its activation and any batch norm folded in."""
+
     name: str
     W: Array
     b: Array
     activation: str = "linear"
-    slope: float = 0.0
+    slope: float = 0.0  # of a leaky ReLU
 
 
 def translate(model: Any, saved_loss: Any = None) -> Translation:
-    """`saved_loss` is what the file says of the loss, for a model that was loaded without it."""
-    layers = list(layers_of(model))
-    first = next((i for i, layer in enumerate(layers) if type(layer) is keras.layers.Dense), None)
-    if first is None:
+    """Translate a model from its first Dense layer on. `saved_loss` is its file's, if it is not compiled."""
+    layers = _chain_of_layers(model)
+    is_dense = [type(layer) is keras.layers.Dense for layer in layers]
+    if not any(is_dense):
         raise InputError("The model has no Dense layer to explain.")
-    stages = stages_of(layers[first:])
-    notes = [f"Its Dense layers are {', '.join(f'{l} ({s.name})' for l, s in enumerate(stages, start=1))}."]
-    ending, units = stages[-1].activation, len(stages[-1].W)
-    if ending not in {name for name, _ in OBJECTIVES} or (ending == "sigmoid" and units > 1):
-        stages.append(Stage("", np.eye(units), np.zeros((units, 1))))
+    first_dense = is_dense.index(True)
+    before = layers[:first_dense]
+    body = layers[first_dense:]
+
+    blocks = _fold_into_blocks(body)
+    numbered = ", ".join(f"{l} ({block.name})" for l, block in enumerate(blocks, start=1))
+    notes = [f"Its Dense layers are {numbered}."]
+    activation = blocks[-1].activation
+    units = len(blocks[-1].W)
+    if activation not in OBJECTIVES or (activation == "sigmoid" and units > 1):
+        blocks.append(DenseBlock("", np.eye(units), np.zeros((units, 1))))
         notes.append(
-            f"The reference has this kind of {ending} layer only among the hidden ones. "
-            f"So layer {len(stages)} "
-            "is added, and only passes on its inputs."
+            f"The reference has this kind of {activation} layer only among the hidden ones. "
+            f"So layer {len(blocks)} is added, and only passes on its inputs."
         )
-    *hidden, last = stages
-    slopes = {stage.slope for stage in hidden if stage.activation == "leaky_relu"}
-    if len(slopes) > 1:
-        raise InputError(f"explain takes one slope for all leaky ReLUs; got {sorted(slopes)}.")
-    own, *_ = keras.tree.flatten(saved_loss or objective_of(model)[0])
-    task, loss = objective(Part(own, {}) if isinstance(own, str) else own, last, notes)
-    sizes = [stages[0].W.shape[1], *(len(stage.W) for stage in stages)]
-    try:
-        arch = Architecture(
-            sizes,
-            [s.activation for s in hidden],
-            task,
-            loss=loss,
-            slope=min(slopes, default=Architecture.slope),
+
+    losses = normalize_losses(saved_loss or describe_losses(model)[0])
+    task, loss = _choose_objective(keras.tree.flatten(losses)[0], blocks[-1], notes)
+    parameters = {}
+    for l, block in enumerate(blocks, start=1):
+        parameters[f"W{l}"] = block.W
+        parameters[f"b{l}"] = block.b
+    notes += _notes_on_layers(model, before, body)
+    return Translation(_architecture(blocks, task, loss), parameters, before, notes)
+
+
+def example_shape(model: keras.Model) -> list[int]:
+    """Return the shape of one example. An axis of open length, common in legacy files, gets length 1."""
+    return [size or 1 for size in model.inputs[0].shape[1:]]
+
+
+def run_example(model: keras.Model, before: list[keras.Layer], values: Array) -> tuple[Array, Array]:
+    """Return one example as it reaches the first Dense layer, and the model's output, each as a column."""
+    batch = keras.ops.convert_to_tensor(values.reshape(1, *example_shape(model)), model.inputs[0].dtype)
+    X = batch
+    for layer in before:
+        X = layer(X)
+    if np.prod(X.shape[:-1]) != 1:
+        raise InputError(
+            f"The first Dense layer gets rows of shape {tuple(X.shape[1:])}. Flatten them first."
         )
-    except InputError as error:
-        raise error.after("explain cannot follow this model: ") from error
-    parameters = {f"{symbol}{l}": vars(s)[symbol] for l, s in enumerate(stages, start=1) for symbol in "Wb"}
-
-    before, kinds = layers[:first], {type(layer).__name__ for layer in layers[first:]}
-    if names := [layer.name for layer in before if not isinstance(layer, keras.layers.InputLayer)]:
-        notes.append(f"X is what the example has become after {', '.join(names)}.")
-    if any("Dropout" in kind or "Noise" in kind for kind in kinds):
-        notes.append("Dropout is off, as it is in prediction.")
-    if "BatchNormalization" in kinds:
-        notes.append("In prediction batch norm only scales and shifts, so it is multiplied into W and b.")
-    if not all(getattr(layer, "use_bias", True) for layer in layers[first:]):
-        notes.append("A layer that has no bias is given one, of 0.")
-    if any(getattr(weight, "regularizer", None) for weight in model.weights):
-        notes.append("The cost leaves out the model's penalty on its weights.")
-    return Translation(arch, parameters, before, notes)
+    return np.array(X, float).reshape(-1, 1), np.array(model(batch), float).reshape(-1, 1)
 
 
-def layers_of(model: Any) -> Iterator[keras.Layer]:
-    if not isinstance(model, keras.Sequential | keras.Function):
-        raise InputError(f"explain takes a Sequential or functional model; got a {type(model).__name__}.")
-    if not model.built:
-        raise InputError("The model has no weights yet. Start it with a keras.Input, or call it once.")
-    if not (isinstance(model, keras.Sequential) or (len(model.inputs) == 1 and is_chain(model))):
-        raise InputError("explain takes one chain of layers; this model branches, or uses a layer twice.")
-    for layer in model.layers:
-        yield from layers_of(layer) if isinstance(layer, keras.Model) else [layer]
+def _chain_of_layers(model: Any) -> list[keras.Layer]:
+    """List the model's layers in order. It must be a chain, and so must each model inside it."""
+    for _, part in walk(model, sublayers):
+        if part is model or isinstance(part, keras.Model):
+            check_chain(part)
+    layers = []
+    for _, part in flatten_layers(model):
+        kind = type(part).__name__
+        if isinstance(part, keras.Layer):
+            layers.append(part)
+        elif kind not in PASS_THROUGH_OPS:
+            raise InputError(
+                f"explain takes a chain of layers; got the op {kind}. "
+                "Write it as a layer, such as Activation or Rescaling."
+            )
+    return layers
 
 
-def stages_of(layers: list[keras.Layer]) -> list[Stage]:
-    """Each Dense layer with its activation. Batch norm joins the Dense layer that it touches."""
-    stages: list[Stage] = []
-    pending: Any = None  # a batch norm's scale and shift, where they follow an activation
+def _fold_into_blocks(layers: list[keras.Layer]) -> list[DenseBlock]:
+    """Group the layers into one block for each Dense layer.
+
+    In prediction, batch norm is x * scale + shift. So it is folded into the Dense layer before it or, if an
+    activation lies between them, into the one after it.
+    """
+    blocks: list[DenseBlock] = []
+    pending = None  # the scale and shift of a batch norm that waits for the next Dense layer
     for layer in layers:
         kind = type(layer).__name__
-        if kind in IDLE:
+        if kind in PASS_THROUGH_LAYERS:
             continue
         if type(layer) is keras.layers.Dense:
-            own = weights_of(layer)
-            W, b = own["W"], own.get("b", np.zeros((layer.units, 1)))
-            stages.append(Stage(layer.name, *((W * pending[0].T, b + W @ pending[1]) if pending else (W, b))))
-            pending = None
-        stage = stages[-1]
+            weights = _weights_by_symbol(layer)
+            W = weights["W"]
+            b = weights.get("b", np.zeros((layer.units, 1)))
+            if pending:
+                scale, shift = pending
+                b = b + W @ shift
+                W = W * scale.T
+                pending = None
+            blocks.append(DenseBlock(layer.name, W, b))
+
+        block = blocks[-1]
         if kind == "BatchNormalization" and not pending:
-            own = weights_of(layer)
-            scale = own.get("gamma", 1) / np.sqrt(own["variance"] + layer.epsilon)
-            shift = own.get("beta", 0) - scale * own["mean"]
-            if stage.activation == "linear":
-                stage.W, stage.b = scale * stage.W, scale * stage.b + shift
+            weights = _weights_by_symbol(layer)
+            scale = weights.get("gamma", 1) / np.sqrt(weights["variance"] + layer.epsilon)
+            shift = weights.get("beta", 0) - scale * weights["mean"]
+            if block.activation == "linear":
+                block.W = scale * block.W
+                block.b = scale * block.b + shift
             else:
-                pending = scale, shift
-        elif (found := activation_of(layer))[0] != "linear":
-            if stage.activation != "linear":
-                raise InputError(
-                    f"explain takes one activation after each Dense layer; {layer.name!r} is a second."
-                )
-            stage.activation, stage.slope = found
+                pending = (scale, shift)
+            continue
+
+        activation, slope = _activation_and_slope(layer)
+        if activation == "linear":
+            continue
+        if block.activation != "linear":
+            raise InputError(
+                f"explain takes one activation after each Dense layer; {layer.name!r} is a second."
+            )
+        block.activation = activation
+        block.slope = slope
     if pending:
         raise InputError("explain cannot follow a BatchNormalization after the output's activation.")
-    return stages
+    return blocks
 
 
-def activation_of(part: Any) -> tuple[str, float]:
-    """The name of a layer's or a function's activation, and its slope if it leaks."""
-    match kind := type(part).__name__:
-        case "Dense" | "Activation" if type(part).__module__.startswith("keras."):
-            return activation_of(part.activation)
-        case "function" if part.__module__.startswith("keras."):
-            return part.__name__, STRING_SLOPE
-        case "LeakyReLU" | "ReLU" if getattr(part, "max_value", None) is None and not getattr(
-            part, "threshold", 0
-        ):
-            return "leaky_relu" if part.negative_slope else "relu", float(part.negative_slope)
-        case "Softmax" | "ELU" if getattr(part, "alpha", 1) == 1:
-            return kind.lower(), 0
-    name = getattr(part, "name", None) or getattr(part, "__name__", "")
+def _weights_by_symbol(layer: keras.Layer) -> Parameters:
+    """Copy a layer's weights into float64, in the reference's layout and under its symbols."""
+    return {SYMBOLS[w.name]: to_columns(w).astype(float) for w in layer.weights if w.name in SYMBOLS}
+
+
+def _activation_and_slope(part: Any) -> tuple[str, float]:
+    """Name the activation that a layer or a function applies. The slope matters only for a leaky ReLU."""
+    kind = type(part).__name__
+    if kind in ("Dense", "Activation") and is_stock(part):
+        return _activation_and_slope(part.activation)
+    if kind == "function" and is_stock(part):
+        return part.__name__, DEFAULT_LEAKY_SLOPE
+    is_plain_relu = kind == "ReLU" and part.max_value is None and not part.threshold
+    if kind == "LeakyReLU" or is_plain_relu:
+        slope = float(part.negative_slope)
+        return ("leaky_relu" if slope else "relu"), slope
+    if kind == "Softmax" or (kind == "ELU" and part.alpha == 1):
+        return kind.lower(), 0
+    name = getattr(part, "name", None) or name_of(part)
     raise InputError(
         "From the first Dense layer on, explain takes Dense, Dropout, BatchNormalization and Keras' own "
         f"activations in their plain form; got the {kind} {name!r}."
     )
 
 
-def objective(loss: Part | None, last: Stage, notes: list[str]) -> tuple[str, str]:
-    """The task and the loss. Where the model's own loss is none of ours, a note says so."""
-    options = {key[1]: value for key, value in OBJECTIVES.items() if key[0] == last.activation}
-    spelled = loss.kind.lower().replace("_", "").removeprefix("sparse") if loss else ""
-    spelled = SHORT_NAMES.get(spelled, spelled)
-    if spelled == "binarycrossentropy" and len(last.W) > 1:
-        options.pop(spelled, None)  # several labels at once are no task of ours
-    task, ours = options.get(spelled) or next(iter(options.values()))
-    if not loss:
+def _choose_objective(own_loss: ObjectConfig | None, output: DenseBlock, notes: list[str]) -> tuple[str, str]:
+    """Return the reference's task and loss that are nearest to the model's, and note any difference."""
+    choices = dict(OBJECTIVES[output.activation])
+    if len(output.W) > 1:
+        choices.pop("binary_crossentropy", None)  # the reference has no multi-label task
+    name = canonical_loss_name(own_loss.kind).removeprefix("sparse_") if own_loss else ""
+    default = next(iter(choices.values()))
+    task, loss = choices.get(name, default)
+    if not own_loss:
         notes.append(f"The model is not compiled, so the cost is the usual one for a {task} task.")
-    elif spelled not in options or loss.options.get("label_smoothing") or loss.options.get("delta", 1) != 1:
-        notes.append(f"The cost shown here is not the model's own loss, {loss.kind}.")
-    if last.activation == "linear" and task != "regression":
+    elif (
+        name not in choices or "label_smoothing" in own_loss.options or own_loss.options.get("delta", 1) != 1
+    ):
+        notes.append(f"The cost shown here is not the model's own loss, {own_loss.kind}.")
+    if output.activation == "linear" and task != "regression":
         notes.append("The model puts out logits, the last Z. The last A is their probabilities.")
-    return task, ours
+    return task, loss
 
 
-def example_shape(model: keras.Model) -> list[int]:
-    """An axis of any length gets length 1. Keras gives many a legacy file such an axis when it loads it."""
-    return [n or 1 for n in model.inputs[0].shape[1:]]
+def _architecture(blocks: list[DenseBlock], task: str, loss: str) -> Architecture:
+    """Describe the blocks as an Architecture, which has one slope for all its leaky ReLUs."""
+    hidden = blocks[:-1]
+    slopes = {block.slope for block in hidden if block.activation == "leaky_relu"}
+    if len(slopes) > 1:
+        raise InputError(f"explain takes one slope for all leaky ReLUs; got {sorted(slopes)}.")
+    slope = slopes.pop() if slopes else Architecture.slope
+    sizes = [blocks[0].W.shape[1], *(len(block.W) for block in blocks)]
+    try:
+        return Architecture(sizes, [block.activation for block in hidden], task, loss=loss, slope=slope)
+    except InputError as error:
+        raise error.after("explain cannot follow this model: ") from error
 
 
-def run_example(model: keras.Model, before: list[keras.Layer], values: Array) -> tuple[Array, Array]:
-    """One example as it reaches the first Dense layer, and the model's own output, each as a column."""
-    tensor = row = keras.ops.convert_to_tensor(
-        values.reshape(1, *example_shape(model)), model.inputs[0].dtype
-    )
-    for layer in before:
-        if not isinstance(layer, keras.layers.InputLayer):
-            tensor = layer(tensor)
-    if np.prod(tensor.shape[:-1]) != 1:
-        raise InputError(
-            f"The first Dense layer gets rows of shape {tuple(tensor.shape[1:])}. Flatten them first."
-        )
-    return np.array(tensor, float).reshape(-1, 1), np.array(model(row), float).reshape(-1, 1)
+def _notes_on_layers(model: keras.Model, before: list[keras.Layer], body: list[keras.Layer]) -> Iterator[str]:
+    """Say which of the model's layers were left out or rewritten."""
+    kinds = {type(layer).__name__ for layer in body}
+    if before:
+        yield f"X is what the example has become after {', '.join(layer.name for layer in before)}."
+    if kinds.intersection(NOISE_LAYERS):
+        yield "Dropout is off, as it is in prediction."
+    if "BatchNormalization" in kinds:
+        yield "In prediction batch norm only scales and shifts, so it is multiplied into W and b."
+    if not all(getattr(layer, "use_bias", True) for layer in body):
+        yield "A layer that has no bias is given one, of 0."
+    if any(getattr(weight, "regularizer", None) for weight in model.weights):
+        yield "The cost leaves out the model's penalty on its weights."

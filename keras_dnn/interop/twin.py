@@ -1,280 +1,225 @@
-"""Rebuild a model's config in minikeras. Whatever else it holds is refused by name."""
+"""Build a model's twin: the same graph of layers in minikeras, made from its description alone."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from math import prod
 from typing import Any
 
 from keras_dnn.errors import InputError
-from keras_dnn.interop import extra_layers as rarities
-from keras_dnn.keras_config import Layer, LayerGraph, Part, TensorRef, sources
+from keras_dnn.interop.twin_layers import LAYERS, OPS, activation_of, check_supported
+from keras_dnn.keras_config import (
+    Call,
+    Layer,
+    LayerGraph,
+    ObjectConfig,
+    TensorRef,
+    count_values,
+    tensors_in,
+    walk,
+)
 from keras_dnn.parity.networks import MAX_ACTIVATIONS
-from keras_dnn.tables import listing
 from scratch_ref import minikeras
 from scratch_ref.architecture import MAX_PARAMETERS
 from scratch_ref.checks import whole_number
-from scratch_ref.minikeras import activations, layers, ops
+from scratch_ref.minikeras.layers import Lambda
 from scratch_ref.minikeras.utils import flatten, map_nest
-
-MAX_LAYERS = 1000
-NOISE = ("Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise", "SpatialDropout1D")
-ACTIVATIONS = (*activations.pairs(), *activations.ALIASES, "softmax", "log_softmax")
-
-# Each kind of layer, with the options that bear on its output outside training.
-LAYERS: dict[str, tuple[Callable[..., minikeras.Layer], str]] = {
-    "Dense": (layers.Dense, "units activation use_bias"),
-    "Embedding": (layers.Embedding, "input_dim output_dim"),
-    "Flatten": (layers.Flatten, ""),
-    "Reshape": (layers.Reshape, "target_shape"),
-    "Rescaling": (layers.Rescaling, "scale offset"),
-    "Normalization": (layers.Normalization, "axis mean variance invert"),
-    "BatchNormalization": (layers.BatchNormalization, "axis epsilon center scale"),
-    "LayerNormalization": (layers.LayerNormalization, "axis epsilon center scale"),
-    "Activation": (layers.Activation, "activation"),
-    "ReLU": (layers.ReLU, "max_value negative_slope threshold"),
-    "LeakyReLU": (layers.LeakyReLU, "negative_slope alpha"),
-    "PReLU": (layers.PReLU, "shared_axes"),
-    "ELU": (layers.ELU, "alpha"),
-    "Softmax": (layers.Softmax, "axis"),
-    "Add": (layers.Add, ""),
-    "Subtract": (layers.Subtract, ""),
-    "Multiply": (layers.Multiply, ""),
-    "Average": (layers.Average, ""),
-    "Concatenate": (layers.Concatenate, "axis"),
-    "Maximum": (rarities.Maximum, ""),
-    "Minimum": (rarities.Minimum, ""),
-    "Dot": (rarities.Dot, "axes normalize"),
-    "Permute": (rarities.Permute, "dims"),
-    "UnitNormalization": (rarities.UnitNormalization, "axis"),
-    **{f"GlobalAveragePooling{n}D": (partial(rarities.GlobalPooling, ops.mean), "keepdims") for n in "12"},
-    **{
-        f"GlobalMaxPooling{n}D": (partial(rarities.GlobalPooling, rarities.largest), "keepdims") for n in "12"
-    },
-} | dict.fromkeys([*NOISE, "Identity", "ActivityRegularization"], (rarities.Identity, ""))
-
-# What `x + y`, `x[:, 0]` or `keras.ops.exp(x)` leaves in a graph.
-SAME_NAME = "add subtract multiply divide negative power square sqrt exp log abs clip matmul maximum minimum"
-SAME_NAME += " sum mean cast concatenate squeeze transpose expand_dims stop_gradient"
-OPS: dict[str, Callable[..., Any]] = {
-    **{name.title().replace("_", ""): getattr(ops, name) for name in SAME_NAME.split()},
-    **{name.title().replace("_", ""): getattr(activations, name) for name in ACTIVATIONS},
-    "ReLU": activations.relu,
-    "Gelu": rarities.gelu,
-    "Celu": rarities.only_with("celu", alpha=1),
-    "Squareplus": rarities.only_with("squareplus", b=4),
-    "SoftShrink": rarities.only_with("soft_shrink", threshold=0.5),
-    "HardShrink": rarities.only_with("hard_shrink", threshold=0.5),
-    "Max": rarities.largest,
-    "Min": rarities.smallest,
-    "Stack": rarities.stack,
-    "TrueDivide": ops.divide,
-    "Absolute": ops.abs,
-    "GetItem": lambda x, key: x[tuple(key) if isinstance(key, list) else key],  # JSON has no tuples
-    "Reshape": lambda x, newshape: ops.reshape(x, [n if x.value.size else max(n, 0) for n in newshape]),
-}
-
-WHOLE = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
-MUST_BE_OFF = ("lora_rank", "quantization_config", "rms_scaling", "renorm", "sparse", "ragged")
-
-
-def objections(layer: Part) -> Iterator[str]:
-    """Why there is no twin for this layer, if there is none."""
-    is_op = isinstance(layer, Layer) and layer.is_op
-    if not layer.stock or layer.kind not in (OPS if is_op else [*LAYERS, "InputLayer"]):
-        kind = f"{'' if layer.stock else 'custom '}{layer.kind}"
-        yield f"is {'an' if kind[0] in 'AEIO' else 'a'} {kind}"
-        return
-    dtype, floats = layer.options.get("dtype") or "float32", ("float32", "float64")
-    if dtype not in floats and not ((is_op or layer.kind == "InputLayer") and dtype in WHOLE):
-        yield f"computes in {getattr(dtype, 'kind', dtype)}"
-    for option, value in layer.options.items():
-        if (option in MUST_BE_OFF and value) or (option == "data_format" and value == "channels_first"):
-            yield f"is a {layer.kind} with {option}={getattr(value, 'kind', value)}"
-    function = activation_of(layer)
-    if isinstance(function, Part):
-        yield from (f"has an activation that {why}" for why in objections(function))
-    elif function not in ACTIVATIONS:
-        yield f"has the activation {function}"
-
-
-def activation_of(layer: Part) -> Any:
-    """A name, or a layer that serves as one. `tf.nn.softmax` calls itself softmax_v2."""
-    function = layer.options.get("activation", "linear")
-    function = function.kind if isinstance(function, Part) and not function.options else function
-    return "softmax" if function == "softmax_v2" else function
-
-
-def walk(graph: LayerGraph, prefix: str = "") -> Iterator[tuple[str, Layer]]:
-    """Every layer and nested model, with its path."""
-    for layer in graph.layers:
-        yield prefix + layer.name, layer
-        if layer.graph:
-            yield from walk(layer.graph, f"{prefix}{layer.name}/")
-
-
-def drop_masks(graph: LayerGraph, prefix: str = "") -> Iterator[str]:
-    """Parity runs without masks. Take them out, with the ops that only served them, and say who had one."""
-    for layer in graph.layers:
-        if [mask for _, keywords in layer.calls if sources(mask := keywords.pop("mask", None))]:
-            yield prefix + layer.name
-        if layer.graph:
-            yield from drop_masks(layer.graph, f"{prefix}{layer.name}/")
-    read = {source.layer for source in sources(graph.outputs)}
-    for layer in reversed(graph.layers):
-        read |= set(layer.inputs if layer.name in read or not layer.is_op else ())
-    graph.layers = [layer for layer in graph.layers if layer.name in read or not layer.is_op]
-
-
-def count_calls(graph: LayerGraph) -> int:
-    return sum(
-        max(len(layer.calls), 1) * (count_calls(layer.graph) if layer.graph else 1) for layer in graph.layers
-    )
-
-
-def check_supported(model: Layer) -> LayerGraph:
-    if not model.graph:
-        raise InputError(f"parity takes a Sequential or functional model; got the class {model.kind}")
-    parts = list(walk(model.graph))
-    if (count := count_calls(model.graph)) > MAX_LAYERS:
-        raise InputError(f"parity takes a model of at most {MAX_LAYERS:,} layers; got {count:,}")
-    if refused := [f"{path!r} {why}" for path, part in parts if not part.graph for why in objections(part)]:
-        shown = listing(refused, most=10)
-        raise InputError(f"unsupported layer: {shown}. Parity takes any graph of {', '.join(LAYERS)} layers.")
-    return model.graph
 
 
 class Twin:
-    """`model` is the minikeras model, with weights of 0. `layers` and `configs` have its layers by path.
+    """A model rebuilt in minikeras, with weights of 0. Building it checks every size in the description.
 
-    `first_paths` tells which paths lead to one shared layer. No more than `room` weights are made.
+    Parameters
+    ----------
+    description : Layer
+        The model. Its masks are removed, in place.
+    first_paths : mapping of str to str, optional
+        For each path to a layer, the first path to that same layer. They differ where a layer is shared.
+    weight_bytes : int, optional
+        The size of the file's weights. A model that claims more parameters than that is refused.
+
+    Attributes
+    ----------
+    model : minikeras.Model
+    layers, configs : dict
+        Each minikeras layer, and its description, by path.
+    masked : list of str
+        The paths of the layers that were called with a mask.
     """
 
     def __init__(
-        self, model: Layer, first_paths: Mapping[str, str] | None = None, room: int = MAX_PARAMETERS
+        self,
+        description: Layer,
+        first_paths: Mapping[str, str] | None = None,
+        weight_bytes: int = MAX_PARAMETERS,
     ) -> None:
-        self.first_paths, self.room, self.size = first_paths or {}, room, 0
-        self.layers: dict[str, minikeras.Layer] = {}
+        self.first_paths = first_paths or {}
+        self.weight_bytes = weight_bytes
+        self.parameter_count = 0
+        self.layers: dict[str, Any] = {}
         self.configs: dict[str, Layer] = {}
-        self.masked = list(drop_masks(model.graph)) if model.graph else []
-        self.model = self.rebuilt(check_supported(model), "", None)
+        self.masked = _remove_masks(description)
+        self.model = self._build_model(check_supported(description))
         if not self.layers:
             raise InputError("the model is empty: give it at least one layer")
 
-    def rebuilt(self, graph: LayerGraph, prefix: str, feed: Any) -> minikeras.Model:
-        """Make each call once the tensors that it reads are there. A shared layer may have to wait."""
-        made: dict[TensorRef, Any] = {}
-        nested: dict[str, minikeras.Model] = {}
-        for layer in graph.layers:
-            if layer.kind == "InputLayer":
-                made[TensorRef(layer.name)] = symbol_for(layer, feed)
+    def _build_model(self, graph: LayerGraph, prefix: str = "", outer_input: Any = None) -> minikeras.Model:
+        """Replay a graph's calls on symbolic tensors. A nested model gets its path and what it is fed."""
+        tensors = {
+            TensorRef(layer.name): _build_input(layer, outer_input)
+            for layer in graph.layers
+            if layer.kind == "InputLayer"
+        }
+        nested_models: dict[str, minikeras.Model] = {}
         waiting = [(layer, number) for layer in graph.layers for number in range(len(layer.calls))]
         while waiting:
-            ready = (i for i, (layer, n) in enumerate(waiting) if made.keys() >= {*sources(layer.calls[n])})
-            if (i := next(ready, None)) is None:
-                raise InputError(f"the model is damaged: {waiting[0][0].name!r} reads what is not there")
-            layer, number = waiting.pop(i)
-            inputs = self.inputs_of(layer, number, made)
-            if not layer.graph:
-                outputs = self.called(prefix + layer.name, layer, inputs)
+            layer, number = _pop_ready_call(waiting, tensors)
+            path = prefix + layer.name
+            inputs = map_nest(tensors.__getitem__, _tensor_argument(layer, layer.calls[number]))
+            if layer.graph:
+                if path not in nested_models:
+                    nested_models[path] = self._build_model(layer.graph, f"{path}/", inputs)
+                    nested_models[path].name = layer.name
+                outputs = nested_models[path](inputs)
             else:
-                if layer.name not in nested:
-                    nested[layer.name] = self.rebuilt(layer.graph, f"{prefix}{layer.name}/", inputs)
-                    nested[layer.name].name = layer.name
-                outputs = nested[layer.name](inputs)
-            made |= {TensorRef(layer.name, number, i): checked(y) for i, y in enumerate(flatten(outputs))}
-        return minikeras.Model(*map_nest(made.__getitem__, (graph.inputs, graph.outputs)), name="twin")
+                outputs = self._call_layer(path, layer, inputs)
+            for index, output in enumerate(flatten(outputs)):
+                tensors[TensorRef(layer.name, number, index)] = _check_size(output)
+        inputs, outputs = map_nest(tensors.__getitem__, (graph.inputs, graph.outputs))
+        return minikeras.Model(inputs, outputs, name="twin")
 
-    def inputs_of(self, layer: Layer, number: int, made: dict[TensorRef, Any]) -> Any:
-        """An op takes all its arguments as one list. A layer takes only its first."""
-        arguments, keywords = layer.calls[number]
-        if layer.is_op:
-            return [
-                made[source] for source in flatten([arguments, keywords]) if isinstance(source, TensorRef)
-            ]
-        first = [*arguments, *keywords.values()][0]
-        return map_nest(made.__getitem__, first)
-
-    def called(self, path: str, config: Layer, inputs: Any) -> Any:
+    def _call_layer(self, path: str, config: Layer, inputs: Any) -> Any:
+        """Call the twin of a layer or op, and build it first if this is its first call."""
         path = self.first_paths.get(path, path)
         if path in self.layers:
             return self.layers[path](inputs)
-        self.configs[path] = config
         try:
-            layer = self.layers[path] = op_twin(config) if config.is_op else self.layer_twin(config)
+            layer = _build_op(config) if config.is_op else self._build_layer(config)
             outputs = layer(inputs)
-            self.check_claim(config, layer)
+            self._check_build_shape(config, layer)
         except InputError as error:
             raise error.after(f"in {path!r}, ") from error
+        self.layers[path] = layer
+        self.configs[path] = config
         return outputs
 
-    def layer_twin(self, config: Part) -> minikeras.Layer:
-        make, wanted = LAYERS[config.kind]
-        options = {key: config.options[key] for key in wanted.split() if key in config.options}
+    def _build_layer(self, config: ObjectConfig) -> Any:
+        """Make a layer's twin, whose weights will be counted before they are allocated."""
+        build, option_names = LAYERS[config.kind]
+        wanted = [*option_names.split(), "name", "dtype", "trainable"]
+        options = {name: config.options[name] for name in wanted if name in config.options}
         if "activation" in options:
-            function = activation_of(config)
-            options["activation"] = self.layer_twin(function) if isinstance(function, Part) else function
-        common = {key: config.options[key] for key in ("name", "dtype", "trainable") if key in config.options}
-        layer = make(**options, **common)
-        vars(layer)["add_weight"] = partial(self.add_weight, layer)
-        layer.autocast &= config.kind not in ("Identity", "LayerNormalization")
+            activation = activation_of(config)
+            is_layer = isinstance(activation, ObjectConfig)
+            options["activation"] = self._build_layer(activation) if is_layer else activation
+        layer = build(**options)
+        layer.add_weight = partial(self._add_weight, layer)
+        if config.kind in ("Identity", "LayerNormalization"):  # Keras does not cast the inputs of these
+            layer.autocast = False
         return layer
 
-    def add_weight(self, layer: minikeras.Layer, shape: Any, initializer: Any = None, **options: Any) -> Any:
-        self.size += prod(shape)
-        if self.size > MAX_PARAMETERS:
-            raise InputError(
-                f"it claims a size of {self.size:,} parameters, and the limit is {MAX_PARAMETERS:,}"
-            )
-        if self.size > self.room:
-            raise InputError(
-                f"it claims a size of {self.size:,} parameters, but holds only {self.room:,} bytes"
-            )
+    def _add_weight(self, layer: Any, shape: Any, initializer: Any = None, **options: Any) -> Any:
+        """Stand in for a layer's `add_weight`: check the size so far, and then allocate zeros."""
+        self.parameter_count += prod(shape)
+        claim = f"it claims a size of {self.parameter_count:,} parameters"
+        if self.parameter_count > MAX_PARAMETERS:
+            raise InputError(f"{claim}, and the limit is {MAX_PARAMETERS:,}")
+        if self.parameter_count > self.weight_bytes:
+            raise InputError(f"{claim}, but holds only {self.weight_bytes:,} bytes")
         return minikeras.Layer.add_weight(layer, shape, "zeros", **options)
 
-    def check_claim(self, config: Layer, layer: minikeras.Layer) -> None:
-        """Loading makes weights for the input shape that a file claims, and not for the one that comes."""
-        if isinstance(inner := config.options.get("activation"), Layer):
-            self.check_claim(inner, layer.family()[1])
-        if config.built_for and (layer.weights or config.kind == "Normalization"):
-            size, self.size, again = self.size, 0, self.layer_twin(config)
-            again(checked(minikeras.Input(config.built_for[1:], name="claimed")))
-            self.size = size
-            if [w.shape for w in again.weights] != [w.shape for w in layer.weights]:
-                raise InputError(f"the model is damaged: it claims inputs of shape {tuple(config.built_for)}")
+    def _check_build_shape(self, config: Layer, layer: Any) -> None:
+        """Check that the input shape which a file claims for a layer gives the same weights as its real one.
+
+        Keras makes the weights for the claimed shape when it loads the file.
+        """
+        activation = config.options.get("activation")
+        if isinstance(activation, Layer):
+            self._check_build_shape(activation, layer.family()[1])
+        allocates = layer.weights or config.kind == "Normalization"
+        if not (config.build_shape and allocates):
+            return
+        count_so_far = self.parameter_count
+        self.parameter_count = 0  # the probe is held to the limits on its own
+        probe = self._build_layer(config)
+        probe(_check_size(minikeras.Input(config.build_shape[1:], name="claimed")))
+        self.parameter_count = count_so_far
+        if [weight.shape for weight in probe.weights] != [weight.shape for weight in layer.weights]:
+            raise InputError(f"the model is damaged: it claims inputs of shape {tuple(config.build_shape)}")
 
 
-def op_twin(config: Layer) -> minikeras.Layer:
+def _remove_masks(model: Layer) -> list[str]:
+    """Remove the `mask` argument from every call, and return the paths of the layers that had one."""
+    masked = []
+    for path, layer in walk(model):
+        masks = [keywords.pop("mask", None) for _, keywords in layer.calls]
+        if tensors_in(masks):
+            masked.append(path)
+    for _, layer in walk(model):
+        if layer.graph:
+            _remove_unused_ops(layer.graph)
+    return masked
+
+
+def _remove_unused_ops(graph: LayerGraph) -> None:
+    """Remove the ops that lead to no layer and no output, such as those that computed a mask."""
+    needed = {tensor.layer for tensor in tensors_in(graph.outputs)}
+    needed |= {layer.name for layer in graph.layers if not layer.is_op}
+    for layer in reversed(graph.layers):
+        if layer.name in needed:
+            needed.update(layer.inputs)
+    graph.layers = [layer for layer in graph.layers if layer.name in needed]
+
+
+def _pop_ready_call(waiting: list[tuple[Layer, int]], tensors: Mapping[TensorRef, Any]) -> tuple[Layer, int]:
+    """Take the first call whose inputs all exist. A shared layer's later calls may have to wait."""
+    for position, (layer, number) in enumerate(waiting):
+        if all(tensor in tensors for tensor in tensors_in(layer.calls[number])):
+            return waiting.pop(position)
+    stuck, _ = waiting[0]
+    raise InputError(f"the model is damaged: {stuck.name!r} reads a tensor that no layer puts out")
+
+
+def _tensor_argument(layer: Layer, call: Call) -> Any:
+    """Pick what a twin is called with: a layer's first argument, or a list of all an op's tensors."""
+    if layer.is_op:
+        return tensors_in(flatten(call))  # in the order in which `map_nest` will put them back
+    arguments, keywords = call
+    return [*arguments, *keywords.values()][0]
+
+
+def _build_op(config: Layer) -> minikeras.Layer:
+    """Wrap an op's twin in a layer, which takes a list of tensors and supplies the op's other arguments."""
     options = {key: value for key, value in config.options.items() if key != "name"}
 
     def apply(tensors: list[Any]) -> Any:
-        supply = iter(tensors)
-        arguments, keywords = map_nest(
-            lambda x: next(supply) if isinstance(x, TensorRef) else x, config.calls[0]
-        )
+        remaining = iter(tensors)
+
+        def fill_in(argument: Any) -> Any:
+            return next(remaining) if isinstance(argument, TensorRef) else argument
+
+        arguments, keywords = map_nest(fill_in, config.calls[0])
         return OPS[config.kind](*arguments, *keywords.values(), **options)
 
-    layer = layers.Lambda(apply, name=config.name)
+    layer = Lambda(apply, name=config.name)
     layer.autocast = False
     return layer
 
 
-def symbol_for(config: Layer, feed: Any) -> Any:
-    """A nested Sequential may leave its input's shape to what it is fed."""
-    if not (shape := config.options.get("batch_shape") or getattr(feed, "shape", None)):
+def _build_input(config: Layer, outer_input: Any) -> Any:
+    """Make a symbolic input. A nested Sequential without a shape takes that of what it is fed."""
+    shape = config.options.get("batch_shape") or getattr(outer_input, "shape", None)
+    if not shape:
         raise InputError(
             "the model is not built yet, so it has no weights: give it an Input, or call it once"
         )
-    sizes = [n and whole_number(f"a size of {config.name!r}", n) for n in shape[1:]]
-    return checked(minikeras.Input(sizes, dtype=config.dtype, name=config.name))
+    sizes = [whole_number(f"a size of {config.name!r}", size) if size else size for size in shape[1:]]
+    return _check_size(minikeras.Input(sizes, dtype=config.options.get("dtype"), name=config.name))
 
 
-def width(symbol: Any) -> int:
-    return prod(n or 1 for n in symbol.shape)
-
-
-def checked(symbol: Any) -> Any:
-    if width(symbol) > MAX_ACTIVATIONS:
+def _check_size(tensor: Any) -> Any:
+    """Return a symbolic tensor, unless one example of it is too large."""
+    if count_values(tensor.shape) > MAX_ACTIVATIONS:
         raise InputError(
-            f"parity holds at most {MAX_ACTIVATIONS:,} activations; got the shape {symbol.shape}"
+            f"parity holds at most {MAX_ACTIVATIONS:,} activations; got the shape {tensor.shape}"
         )
-    return symbol
+    return tensor

@@ -21,8 +21,8 @@ each = pytest.mark.parametrize
 ROWS = np.random.default_rng(0).normal([0, 50, -3, 1000], [1, 10, 0.01, 0], size=(40, 4))
 
 
-def shaken(model):
-    """No bias stays 0 and no variance 1."""
+def with_random_weights(model):
+    """Randomise the weights, so that no bias stays 0 and no variance 1."""
     random = np.random.default_rng(0)
     for layer in model.layers:
         for variable in [] if isinstance(layer, layers.Normalization) else layer.weights:
@@ -32,15 +32,15 @@ def shaken(model):
 
 
 def sequential(*body, dtype="float32"):
-    return shaken(keras.Sequential([keras.Input((4,), dtype=dtype), *body]))
+    return with_random_weights(keras.Sequential([keras.Input((4,), dtype=dtype), *body]))
 
 
 def functional(connect):
     inputs = keras.Input((4,))
-    return shaken(keras.Model(inputs, connect(inputs)))
+    return with_random_weights(keras.Model(inputs, connect(inputs)))
 
 
-def everything(dtype):
+def model_with_every_layer(dtype):
     normalization = layers.Normalization(dtype=dtype)
     normalization.adapt(ROWS)
     return sequential(
@@ -79,7 +79,7 @@ def passes_live_and_saved(model, folder):
 
 @each("dtype", ["float32", "float64"])
 def test_every_supported_layer_live_and_saved(dtype, tmp_path):
-    model = everything(dtype)
+    model = model_with_every_layer(dtype)
     for rows in (assert_passes(model, ROWS), *passes_live_and_saved(model, tmp_path)):
         assert {"Z[hidden]", "A[hidden]", "dW[frozen]", "dgamma[norm]", "dS[out]", "db[out]"} <= set(rows)
         assert "db[frozen]" not in rows
@@ -272,7 +272,7 @@ def test_the_model_is_left_as_it_was():
     assert np.isfinite(model.train_on_batch(x, y)).all()
 
 
-def test_it_is_that_very_model_which_runs():
+def test_the_given_model_runs_and_not_a_copy():
     model = sequential(layers.Dense(5, "relu"), layers.Dropout(0.1, name="odd"), layers.Dense(1))
     model.get_layer("odd").call = lambda inputs, training=False: inputs * 1.001
     assert compare_model(model).first_mismatch.name == "A[odd]"
@@ -281,7 +281,7 @@ def test_it_is_that_very_model_which_runs():
 def test_a_fault_in_the_reference_is_caught(monkeypatch):
     wrong = activations.Activation(np.tanh, lambda Z: 1.001 - np.tanh(Z) ** 2)
     monkeypatch.setitem(activations.ACTIVATIONS, "tanh", wrong)
-    assert compare_model(everything("float64")).first_mismatch.name == "dZ[hidden]"
+    assert compare_model(model_with_every_layer("float64")).first_mismatch.name == "dZ[hidden]"
 
 
 class Dense(layers.Dense):
@@ -329,6 +329,13 @@ def test_what_is_not_a_built_graph_is_refused(model, reason):
         compare_model(model())
 
 
+def test_a_negative_variance_is_refused():
+    model = sequential(layers.BatchNormalization(name="sick"))
+    model.layers[0].moving_variance.assign([1, 1, -1, 1])
+    with pytest.raises(InputError, match="variance of 'sick' is negative"):
+        compare_model(model)
+
+
 def test_weights_that_are_not_finite_are_refused():
     model = sequential(layers.Dense(2, name="sick"))
     model.layers[0].bias.assign([0, np.nan])
@@ -350,7 +357,7 @@ def rewrite(path, name, edit):
             archive.writestr(entry, edit(content) if entry == name else content)
 
 
-def units(layer, count):
+def with_units(layer, count):
     def edit(content):
         config = json.loads(content)
         config["config"]["layers"][layer]["config"]["units"] = count
@@ -364,7 +371,7 @@ DENSE |= {"build_config": {"input_shape": [None, 3]}}
 WIDE_VALUE = {"class_name": "__numpy__", "config": {"value": "a", "dtype": "U999"}}
 
 
-def placed(**options):
+def with_options(**options):
     def edit(content):
         config = json.loads(content)
         config["config"]["layers"][1]["config"] |= options
@@ -384,22 +391,22 @@ def constant(value):
 @each(
     ("entry", "edit", "reason"),
     [
-        ("config.json", units(2, 10**10), "claims a size .* the limit is"),
-        ("config.json", units(2, 10**7), "claims a size .* holds only"),
-        ("config.json", units(1, 10**7), "claims a size"),
+        ("config.json", with_units(2, 10**10), "claims a size .* the limit is"),
+        ("config.json", with_units(2, 10**7), "claims a size .* holds only"),
+        ("config.json", with_units(1, 10**7), "claims a size"),
         (
             "config.json",
             lambda content: content.replace(b"[null, 5]", b"[null, 6]"),
             "claims inputs of shape",
         ),
         ("config.json", lambda content: content.replace(b"[null, 4]", b"[null, 4000000000]"), "activations"),
-        ("config.json", placed(kernel_initializer=DENSE), "kernel_initializer of 'a' holds a Dense"),
-        ("config.json", placed(bias_regularizer=DENSE), "bias_regularizer of 'a' holds a Dense"),
-        ("config.json", placed(bias_initializer=constant({"layers": [DENSE]})), "holds a Dense"),
-        ("config.json", placed(bias_initializer=constant(WIDE_VALUE)), "holds a __numpy__"),
+        ("config.json", with_options(kernel_initializer=DENSE), "kernel_initializer of 'a' holds a Dense"),
+        ("config.json", with_options(bias_regularizer=DENSE), "bias_regularizer of 'a' holds a Dense"),
+        ("config.json", with_options(bias_initializer=constant({"layers": [DENSE]})), "holds a Dense"),
+        ("config.json", with_options(bias_initializer=constant(WIDE_VALUE)), "holds a __numpy__"),
         ("config.json", compiled_with_a_layer, "is compiled with a Dense"),
-        ("config.json", units(2, -1), "in 'b', units must be"),
-        ("config.json", units(2, 2), "Keras cannot load it"),
+        ("config.json", with_units(2, -1), "in 'b', units must be"),
+        ("config.json", with_units(2, 2), "Keras cannot load it"),
         ("config.json", lambda content: content[:100], "damaged"),
         ("config.json", lambda content: b"{}", "damaged|Sequential"),
         ("model.weights.h5", lambda content: content[:2000], "damaged or cut short"),
@@ -440,10 +447,12 @@ LEGACY_EDITS = {
     "holds only": claim_units,
     "is a Lambda": add_code,
     "holds a Dense": lambda store: store.attrs.update(
-        model_config=placed(kernel_constraint=DENSE)(store.attrs["model_config"])
+        model_config=with_options(kernel_constraint=DENSE)(store.attrs["model_config"])
     ),
-    "claim a size": lambda store: store.create_dataset("vast", (10**6, 10**6), "float32", chunks=True),
-    "points elsewhere": lambda store: store.update(link=h5py.ExternalLink("other.h5", "/")),
+    "claims a size .* for its weights": lambda store: store.create_dataset(
+        "vast", (10**6, 10**6), "float32", chunks=True
+    ),
+    "is a link": lambda store: store.update(link=h5py.ExternalLink("other.h5", "/")),
     "holds no model": lambda store: store.attrs.pop("model_config"),
     "damaged": lambda store: store.attrs.update(model_config="[]"),
 }
@@ -472,7 +481,7 @@ def test_a_nested_model_as_keras_2_wrote_it(tmp_path):
     assert load_foreign(path, compile=True).model.compiled and not load_foreign(path).model.compiled
 
 
-def test_a_truncated_file_is_called_that(saved):
+def test_a_truncated_file_is_reported_as_truncated(saved):
     saved.write_bytes(saved.read_bytes()[:-500])
     with pytest.raises(InputError, match="truncated"):
         compare_model(saved)

@@ -86,7 +86,7 @@ def model():
     return model
 
 
-def off(op, i=0, by=1e-9):
+def faulty_vjp(op, i=0, by=1e-9):
     """Makes one vjp of the op slightly too large."""
     vjps, right = list(op.vjps), op.vjps[i]
     vjps[i] = lambda *arrays, **options: right(*arrays, **options) * (1 + by)
@@ -94,24 +94,24 @@ def off(op, i=0, by=1e-9):
 
 
 FAULTS = {
-    "dZ[out]": off(activations._softmax),
-    "dW[out]": off(tape.matmul, 1),
+    "dZ[out]": faulty_vjp(activations._softmax),
+    "dW[out]": faulty_vjp(tape.matmul, 1),
     "db[out]": (
         tape,
         "unbroadcast",
         lambda g, shape, right=tape.unbroadcast: right(g, shape) * (1 + 1e-9 * (g.shape != shape)),
     ),
-    "dA[joined]": off(tape.matmul, 0),
-    "dN[norm]": off(ops.join, 0),
-    "dA[gate]": off(ops.sqrt),
-    "dA[table]": off(ops._reshape),
-    "dW[table]": off(ops.lookup),
-    "dA[hidden]": off(ops.join, 1),
+    "dA[joined]": faulty_vjp(tape.matmul, 0),
+    "dN[norm]": faulty_vjp(ops.join, 0),
+    "dA[gate]": faulty_vjp(ops.sqrt),
+    "dA[table]": faulty_vjp(ops._reshape),
+    "dW[table]": faulty_vjp(ops.lookup),
+    "dA[hidden]": faulty_vjp(ops.join, 1),
     "N[norm]": (ops.sqrt, "forward", lambda x: np.sqrt(x + 1e-9)),
     "RW[hidden]": (ops.abs, "forward", lambda x: abs(x) * 1.001),
     "J": (losses, "total", lambda x, **how: ops.mean(x, axis=-1, **how)),
-    "dJ/dZ[out]": off(activations.log_softmax, by=1e-3),
-    "dJ/dW[hidden]": off(ops.abs, by=0.1),
+    "dJ/dZ[out]": faulty_vjp(activations.log_softmax, by=1e-3),
+    "dJ/dW[hidden]": faulty_vjp(ops.abs, by=0.1),
 }
 
 

@@ -1,20 +1,29 @@
-"""Write and read the layers' weights as Keras files them, without Keras."""
+"""Write and read weights in Keras' HDF5 layout, without Keras, and check any HDF5 file before it is read."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
 
 import h5py
 import numpy as np
 
 from keras_dnn.errors import InputError
 from keras_dnn.tabular.export.graph import GraphNode
-from scratch_ref.notation import Array, Parameters
+from scratch_ref.notation import Parameters
+
+# What h5py raises on a damaged file.
+H5_ERRORS = (OSError, KeyError, RuntimeError, ValueError, TypeError, AttributeError, OverflowError)
+
+# How many times its own size a file may claim to hold. Weights hardly compress, and a higher limit would
+# only let a small file use up more memory.
+MAX_COMPRESSION = 4
 
 
 def weights_file(layers: Mapping[str, GraphNode]) -> bytes:
-    with h5py.File(buffer := io.BytesIO(), "w") as file:
+    """Write the content of model.weights.h5. `layers` has each layer under its key in that file."""
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w") as file:
         for key, node in layers.items():
             group = file.create_group(f"layers/{key}/vars")
             group.attrs["name"] = node.name
@@ -24,27 +33,28 @@ def weights_file(layers: Mapping[str, GraphNode]) -> bytes:
 
 
 def fill(data: bytes, layers: Mapping[str, GraphNode]) -> None:
-    """Set each layer's weights to those that Keras would load for it."""
-    with _layers(data) as parent:
+    """Load each layer's weights from under its key, which is where Keras would look for them."""
+    with open_checked(data) as file:
         for key, node in layers.items():
-            group = _child(_child(parent, key), "vars")
+            group = file[f"layers/{key}/vars"]
             if str(group.attrs["name"]) != node.name:
                 raise InputError(f"its weights are damaged: {key} does not belong to the layer {node.name}.")
-            _fill(group, node)
+            _load_weights(group, node)
 
 
 def fill_by_name(data: bytes, layers: Sequence[GraphNode]) -> None:
-    """From a file that Keras has written itself, wherever it has put them."""
-    with _layers(data) as parent:
-        groups = (_child(_child(parent, key), "vars") for key in parent if "vars" in _child(parent, key))
+    """Load each layer's weights by its name, from a file in which Keras has chosen the keys."""
+    with open_checked(data) as file:
+        groups = [layer["vars"] for layer in file["layers"].values() if "vars" in layer]
         by_name = {str(group.attrs.get("name")): group for group in groups}
         for node in layers:
             if node.name not in by_name:
                 raise InputError(f"The Keras model has no layer {node.name}.")
-            _fill(by_name[node.name], node)
+            _load_weights(by_name[node.name], node)
 
 
 def check_finite(parameters: Parameters) -> None:
+    """Raise if a parameter holds NaN or infinity, or if a variance is negative."""
     for name, values in parameters.items():
         if not np.isfinite(values).all():
             raise InputError(f"the weights are not finite: {name} holds NaN or infinity. Train again.")
@@ -53,38 +63,56 @@ def check_finite(parameters: Parameters) -> None:
 
 
 @contextmanager
-def _layers(data: bytes) -> Iterator[h5py.Group]:
+def open_checked(source: bytes | Path) -> Iterator[h5py.File]:
+    """Open an untrusted HDF5 file for reading. Damage, found now or while reading, is an InputError."""
+    if isinstance(source, bytes):
+        readable: io.BytesIO | Path = io.BytesIO(source)
+        size = len(source)
+    else:
+        readable = source
+        size = source.stat().st_size
     try:
-        with h5py.File(io.BytesIO(data)) as file:
-            yield _child(file, "layers")
-    except (OSError, KeyError, RuntimeError, TypeError, OverflowError) as error:
-        raise InputError(f"its weights are damaged ({error}).") from error
+        with h5py.File(readable, "r") as file:
+            _check_self_contained(file, size)
+            yield file
+    except InputError:  # which is a ValueError too
+        raise
+    except H5_ERRORS as error:
+        raise InputError(f"its weights are damaged or cut short ({error}).") from error
 
 
-def _fill(group: h5py.Group, node: GraphNode) -> None:
+def _check_self_contained(file: h5py.File, size: int) -> None:
+    """Refuse a file that points to other files on this machine, or declares arrays that it does not hold."""
+    rule = "its weights must all be stored in the file itself"
+    links: dict[str, object] = {}
+    file.visititems_links(links.__setitem__)
+    claimed = 0
+    for name, link in links.items():
+        if not isinstance(link, h5py.HardLink):
+            raise InputError(f"{rule}, but {name!r} is a link.")
+        item = file[name]
+        if isinstance(item, h5py.Dataset):
+            if item.external or item.is_virtual:
+                raise InputError(f"{rule}, but {name!r} is not a plain array: its values are elsewhere.")
+            claimed += item.nbytes
+    if claimed > MAX_COMPRESSION * size:
+        raise InputError(f"it claims a size of {claimed:,} bytes for its weights, but holds only {size:,}.")
+
+
+def _load_weights(group: h5py.Group, node: GraphNode) -> None:
+    """Set one layer's weights. Each array is checked before any of it is read."""
     for position, weight in enumerate(node.weights):
-        values = _values(_child(group, str(position), h5py.Dataset), weight.get().shape)
+        dataset = group[str(position)]
+        shape = weight.get().shape
+        if not isinstance(dataset, h5py.Dataset) or dataset.chunks:
+            raise InputError(f"its weights are damaged: {group.name}/{position} is not a plain array.")
+        if dataset.shape != shape or dataset.dtype.kind != "f":
+            raise InputError(
+                f"its weights are damaged: {dataset.name} claims a size of {dataset.shape} in "
+                f"{dataset.dtype}, where {shape} in float64 is expected."
+            )
+        if dataset.id.get_storage_size() != dataset.nbytes:
+            raise InputError(f"its weights are damaged: {dataset.name} has no values.")
+        values = np.asarray(dataset[()], np.float64)
         check_finite({node.name: values})
         weight.set(values)
-
-
-def _child(group: h5py.Group, key: str, kind: type = h5py.Group) -> Any:
-    """Any link but a hard one could lead to another file on this machine."""
-    if not isinstance(group.get(key, getlink=True), h5py.HardLink):
-        raise InputError(f"its weights are damaged: {group.name}/{key} is missing, or is a link.")
-    if not isinstance(child := group[key], kind):
-        raise InputError(f"its weights are damaged: {child.name} is not a {kind.__name__}.")
-    return child
-
-
-def _values(dataset: h5py.Dataset, shape: tuple[int, ...]) -> Array:
-    if dataset.is_virtual or dataset.external or dataset.chunks:
-        raise InputError(f"its weights are damaged: {dataset.name} is not stored as a plain array.")
-    if dataset.shape != shape or dataset.dtype.kind != "f":
-        raise InputError(
-            f"its weights are damaged: {dataset.name} claims a size of {dataset.shape} in {dataset.dtype}, "
-            f"where {shape} in float64 is expected."
-        )
-    if dataset.id.get_storage_size() != dataset.nbytes:
-        raise InputError(f"its weights are damaged: {dataset.name} has no values.")
-    return np.asarray(dataset[()], np.float64)
