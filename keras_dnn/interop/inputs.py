@@ -167,7 +167,7 @@ def as_numbers(column: pd.Series) -> Array | None:
     values = pd.to_numeric(levels, errors="coerce").to_numpy(float)
     if np.isnan(values).any():
         return None
-    return np.append(values, np.nan)[np.asarray(column.cat.codes)]  # a missing value has the code -1
+    return np.asarray(np.append(values, np.nan)[column.cat.codes])  # a missing value has the code -1
 
 
 def numbers_only(frame: pd.DataFrame) -> pd.DataFrame:

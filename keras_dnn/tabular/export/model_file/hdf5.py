@@ -13,7 +13,7 @@ from keras_dnn.tabular.export.graph import GraphNode
 from scratch_ref.notation import Parameters
 
 # What h5py raises on a damaged file.
-H5_ERRORS = (OSError, KeyError, RuntimeError, ValueError, TypeError, AttributeError, OverflowError)
+H5_ERRORS = (OSError, RuntimeError, ValueError, TypeError, AttributeError, OverflowError)
 
 # How many times its own size a file may claim to hold. Weights hardly compress, and a higher limit would
 # only let a small file use up more memory.
@@ -77,6 +77,8 @@ def open_checked(source: bytes | Path) -> Iterator[h5py.File]:
             yield file
     except InputError:  # which is a ValueError too
         raise
+    except KeyError as error:
+        raise InputError(f"its weights are damaged: a part is missing ({error}).") from error
     except H5_ERRORS as error:
         raise InputError(f"its weights are damaged or cut short ({error}).") from error
 
