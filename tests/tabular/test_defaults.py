@@ -1,4 +1,4 @@
-"""What the untuned model adds to a plain network: gains, bins, folds and weights."""
+"""What the untuned model adds to a plain network: input scaling, bins, folds and weights."""
 
 import multiprocessing
 import os
@@ -7,37 +7,34 @@ import numpy as np
 import pytest
 
 from keras_dnn import DNNClassifier, DNNRegressor
-from keras_dnn.tabular import fitting
-from keras_dnn.tabular import parallel as jobs
+from keras_dnn.tabular import fitting, parallel
 from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset
-from keras_dnn.tabular.ensemble import defaults as recipe
-from keras_dnn.tabular.ensemble import member_training as members
+from keras_dnn.tabular.ensemble import defaults, member_training
 from keras_dnn.tabular.ensemble.calibration import style_weights
-from keras_dnn.tabular.preprocessing.input_scaling import InputScaling, whitening
+from keras_dnn.tabular.preprocessing.encoder_fitting import fit_encoder
+from keras_dnn.tabular.preprocessing.input_scaling import InputScaling, whitening_matrix
 from keras_dnn.tabular.preprocessing.inputs import Inputs, unnamed_columns
 from scratch_ref import Architecture
 
 
 @pytest.fixture(scope="module")
-def step():
-    """Of twenty columns only the first matters, and only whether it is above 0.37."""
+def encoding():
+    """Fit an encoder to twenty columns. Only the first matters, and only whether it is above 0.37."""
     random = np.random.default_rng(0)
     X = random.random((2000, 20))
     Y = (X[:, :1] > 0.37) + random.normal(scale=0.3, size=(2000, 1))
-    return fitting.learn_encoding(
-        Dataset(unnamed_columns(20), Inputs(X, {}), Y[:, 0], "regression"), Config(), random
-    )
+    dataset = Dataset(unnamed_columns(20), Inputs(X, {}), Y[:, 0], "regression")
+    return fit_encoder(dataset, Config(), random)
 
 
-def test_useless_columns_get_next_to_no_relevance(step):
-    relevance = step.relevance
-    assert relevance[0] == 1 and relevance[1:20].max() < 0.02
+def test_useless_columns_get_next_to_no_relevance(encoding):
+    assert encoding.relevance[0] == 1
+    assert encoding.relevance[1:20].max() < 0.02
 
 
-def test_a_threshold_gets_a_steep_ramp(step):
-    encoder = step.encoder
-    assert any(0.365 < ramp.low < ramp.high < 0.375 for ramp in encoder.numbers[0].ramps)
+def test_a_threshold_gets_a_steep_ramp(encoding):
+    assert any(0.365 < ramp.low < ramp.high < 0.375 for ramp in encoding.encoder.numbers[0].ramps)
 
 
 def test_a_wide_table_gets_no_more_bins_than_a_narrow_one():
@@ -47,8 +44,9 @@ def test_a_wide_table_gets_no_more_bins_than_a_narrow_one():
 
 
 @pytest.mark.parametrize("members", [2, 3, 5, 6, "auto"])
-def test_every_row_teaches_some_member_and_a_lone_class_teaches_all(members, monkeypatch):
-    held_out, train_members = [], fitting.train_members
+def test_some_member_trains_on_every_row_and_all_train_on_a_lone_class(members, monkeypatch):
+    held_out = []
+    train_members = fitting.train_members
 
     def watch(jobs, *arguments):
         held_out.extend(set(job.validation_rows) for job in jobs)
@@ -57,7 +55,8 @@ def test_every_row_teaches_some_member_and_a_lone_class_teaches_all(members, mon
     monkeypatch.setattr(fitting, "train_members", watch)
     y = np.repeat([0, 1, 2], [1, 50, 50])
     DNNClassifier((2,), members=members, epochs=1, engine="numpy").fit(np.arange(101.0)[:, None], y)
-    assert not set.intersection(*held_out) and 0 not in set.union(*held_out)
+    assert not set.intersection(*held_out)
+    assert 0 not in set.union(*held_out)
     assert all(np.bincount(y[list(rows)]).tolist() == [0, 10, 10] for rows in held_out)
 
 
@@ -78,27 +77,32 @@ def test_long_work_for_the_numpy_engine_goes_to_processes_and_gives_the_same_mod
     X = np.random.default_rng(0).normal(size=(200, 3))
     model = DNNRegressor((4,), members=2, epochs=3, engine="numpy", n_jobs=2, random_state=0)
     in_threads = model.fit(X, X[:, 0] ** 2).predict(X)
-    monkeypatch.setattr(recipe, "PROCESS_STEPS", 0)
-    monkeypatch.setattr(members, "train", None)  # so it can only work in another process
+    monkeypatch.setattr(defaults, "PROCESS_STEPS", 0)
+    monkeypatch.setattr(member_training, "train", None)  # so it can only work in another process
     assert np.array_equal(model.fit(X, X[:, 0] ** 2).predict(X), in_threads)
 
 
-def test_whitening_brings_out_the_difference_of_two_like_columns_and_keeps_the_variance():
+def test_whitening_decorrelates_two_columns_and_keeps_their_total_variance():
     common, own = np.random.default_rng(0).normal(size=(2, 5000))
     X = np.column_stack([common, common + 0.5 * own])
-    white = X @ whitening(X)
-    assert np.corrcoef(X.T)[0, 1] > 0.85 and abs(np.corrcoef(white.T)[0, 1]) < 0.2
+    white = X @ whitening_matrix(X)
+    assert np.corrcoef(X.T)[0, 1] > 0.85
+    assert abs(np.corrcoef(white.T)[0, 1]) < 0.2
     assert white.var(axis=0).sum() == pytest.approx(X.var(axis=0).sum())
-    assert np.array_equal(whitening(np.zeros((9, 2))), np.eye(2))
+    assert np.array_equal(whitening_matrix(np.zeros((9, 2))), np.eye(2))
 
 
-def test_a_lens_folds_into_the_first_layer():
+def test_input_scaling_folds_into_the_first_layer():
     random = np.random.default_rng(0)
-    lens = InputScaling(random.random(5), random.normal(size=(3, 3)))
-    matrix, W1 = random.normal(size=(7, 6)), random.normal(size=(4, 5))
-    assert np.allclose(matrix[:, :5] @ lens.folded_into(W1).T, lens.seen(matrix.copy()) @ W1.T)
+    scaling = InputScaling(random.random(5), random.normal(size=(3, 3)))
+    matrix = random.normal(size=(7, 6))
+    W1 = random.normal(size=(4, 5))
+    assert np.allclose(
+        matrix[:, :5] @ scaling.folded_into(W1).T, scaling.apply_in_place(matrix.copy()) @ W1.T
+    )
 
 
 def test_a_child_process_starts_no_processes_of_its_own(monkeypatch):
-    monkeypatch.setattr(jobs, "parent_process", multiprocessing.current_process)
-    assert jobs.side_by_side([lambda report: os.getpid()] * 2, 2, None, processes=True) == [os.getpid()] * 2
+    monkeypatch.setattr(parallel, "parent_process", multiprocessing.current_process)
+    jobs = [lambda report: os.getpid()] * 2
+    assert parallel.run_in_parallel(jobs, 2, None, processes=True) == [os.getpid()] * 2

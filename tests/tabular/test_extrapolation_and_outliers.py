@@ -1,4 +1,4 @@
-"""Predictions that a person would call wrong."""
+"""Predictions beyond the training range, with outliers, near bounds, and at extreme scales."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,7 @@ import pytest
 
 import keras_dnn
 from keras_dnn import DataWarning, DNNClassifier, DNNRegressor
+from keras_dnn.tabular.preprocessing.outliers import inlier_range
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* far outside")
 QUICK = {
@@ -19,6 +20,7 @@ QUICK = {
 
 
 def table(y, rows=800):
+    """Draw the columns x and z, and compute the target as `y(frame, random)`."""
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"x": random.uniform(0, 100, rows), "z": random.normal(size=rows)})
     return frame.assign(y=y(frame, random))
@@ -32,7 +34,7 @@ def at(model, x, z=0.0):
     return model.predict(pd.DataFrame({"x": [x], "z": [z]}))[0]
 
 
-def test_a_trend_goes_on_but_a_wild_input_does_no_harm():
+def test_a_trend_is_extrapolated_but_not_to_an_absurd_input():
     model = fitted(table(lambda t, r: 10 * t.x + 5 * r.normal(size=len(t))))
     assert at(model, 150) == pytest.approx(1500, rel=0.05)
     assert at(model, 1e9) == pytest.approx(1000, rel=0.05)
@@ -49,13 +51,13 @@ def test_without_hidden_layers_and_bins_it_is_linear_regression():
     assert [at(model, x) for x in (-50, 150, 1e4)] == pytest.approx([-500, 1500, 1e5], rel=0.002)
 
 
-def test_a_wild_input_in_training_does_no_harm():
+def test_an_outlier_in_a_training_feature_does_no_harm():
     frame = table(lambda t, r: 10 * t.x + 5 * r.normal(size=len(t)))
     frame.loc[7, "x"] = 1e12
     assert at(fitted(frame), 150) == pytest.approx(1500, rel=0.08)
 
 
-def test_counts_add_up():
+def test_predicted_counts_add_up_to_the_true_total():
     frame = table(lambda t, r: r.poisson(0.3 * np.exp(0.5 * t.z - 0.125)), 3000)
     result = keras_dnn.train(frame, target="y", **QUICK | {"epochs": 10})
     assert result.task == "regression"
@@ -69,7 +71,7 @@ def test_amounts_are_never_negative_and_shares_never_above_one():
     assert np.ptp(fitted(shares).predict(shares)) == 1
 
 
-def test_a_slip_in_the_target_is_left_out_and_named(tmp_path):
+def test_an_outlier_in_the_target_is_left_out_and_named(tmp_path):
     frame = table(lambda t, r: 3 * t.x + r.normal(size=len(t)))
     frame.loc[40, "y"] = 99999999
     frame.to_csv(tmp_path / "t.csv", index=False)
@@ -84,16 +86,15 @@ def test_a_slip_in_the_target_is_left_out_and_named(tmp_path):
     "draw",
     [lambda r: r.pareto(0.8, 3000), lambda r: r.lognormal(0, 3, 3000), lambda r: r.standard_cauchy(3000)],
 )
-def test_an_honest_heavy_tail_is_kept(draw):
-    from keras_dnn.tabular.preprocessing.outliers import inlier_range
-
+def test_a_heavy_tail_is_not_taken_for_outliers(draw):
     samples = [np.sort(draw(np.random.default_rng(seed))) for seed in range(100)]
     assert sum(inlier_range(values) != (values[0], values[-1]) for values in samples) <= 1
 
 
 def test_values_in_another_unit_are_counted():
     frame = table(lambda t, r: t.x)
-    model, notices = fitted(frame, epochs=1), []
+    model = fitted(frame, epochs=1)
+    notices = []
     list(keras_dnn.predict(model, frame[frame.x > 3].assign(x=100 * frame.x), on_notice=notices.append))
     assert [(n.column, f"{(frame.x > 3).sum()} rows" in n) for n in notices] == [("x", True)]
     with pytest.warns(DataWarning, match="'x' lies far outside"):
@@ -104,20 +105,23 @@ def test_values_in_another_unit_are_counted():
 def test_columns_that_make_up_the_target_are_named(y):
     frame = pd.DataFrame(np.random.default_rng(0).uniform(1, 50, (200, 4)), columns=list("acbd")).assign(y=y)
     (notice,) = keras_dnn.train(frame, target="y", **QUICK | {"epochs": 1, "members": 1}).notices
-    assert "'a', 'b' together" in notice and notice.topic == "leak"
+    assert "'a', 'b' together" in notice
+    assert notice.topic == "leak"
 
 
 def test_class_weights_move_the_decision_of_train_and_the_probabilities_of_an_estimator():
     frame = table(lambda t, r: t.z + r.normal(size=len(t)) > 2.2, 2000)
-    options, X = QUICK | {"class_weight": "balanced", "epochs": 15, "members": 1}, frame[["x", "z"]]
+    options = QUICK | {"class_weight": "balanced", "epochs": 15, "members": 1}
+    X = frame[["x", "z"]]
     result = keras_dnn.train(frame, target="y", **options)
     assert result.estimator.predict_proba(X)[:, 1].mean() == pytest.approx(frame.y.mean(), abs=0.02)
-    assert result.estimator.threshold_ == pytest.approx(frame.y.mean()) and result.metrics["recall"] > 0.7
+    assert result.estimator.threshold_ == pytest.approx(frame.y.mean())
+    assert result.metrics["recall"] > 0.7
     assert DNNClassifier(**options).fit(X, frame.y).predict_proba(X)[:, 1].mean() > 0.2
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
-def test_scores_of_any_size(scale):
+def test_scores_follow_the_scale_of_a_tiny_or_huge_target(scale):
     frame = table(lambda t, r: t.x + r.normal(size=len(t)), 100)
     options = QUICK | {"members": 1, "epochs": 5, "dtype": "float64"}
     plain, scaled = (keras_dnn.train(frame.assign(y=frame.y * s), target="y", **options) for s in (1, scale))

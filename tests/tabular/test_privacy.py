@@ -15,9 +15,10 @@ QUICK = {"hidden_layer_sizes": (4,), "members": 1, "epochs": 3, "engine": "numpy
 
 @pytest.fixture(scope="module")
 def table():
-    """Each cell that starts with "secret" is in one row or two."""
+    """Build a table in which each cell that holds "secret" occurs in only one row or two."""
     random = np.random.default_rng(0)
-    x, shop = random.normal(size=900), random.integers(100, size=900)
+    x = random.normal(size=900)
+    shop = random.integers(100, size=900)
     frame = pd.DataFrame({"x": x.round(3).astype(str), "comment": "none", "shop": [f"s{k}" for k in shop]})
     frame["note"] = [" ".join(random.choice(["fine", "late", "cold", "good", "slow"], 6)) for _ in x]
     frame.loc[:4, "x"] = [f"secret{letter}" for letter in "abcde"]
@@ -30,14 +31,15 @@ def table():
 def test_rare_cells_are_in_neither_the_file_nor_the_report(table, tmp_path):
     result = keras_dnn.train(table, target="y", split="random", **QUICK)
     result.estimator.save(tmp_path / "m.keras")
-    assert result.estimator.model_.encoder.target_encodings and result.estimator.model_.encoder.texts
+    assert result.estimator.model_.encoder.target_encodings
+    assert result.estimator.model_.encoder.texts
     assert b"secret" not in (tmp_path / "m.keras").read_bytes().lower()
     assert any("secreta" in notice for notice in result.notices)
     for shown in (result, keras_dnn.evaluate(tmp_path / "m.keras", table)):
         assert "secret" not in keras_dnn.report_page(shown).lower()
 
 
-def test_stray_cells_are_known_again_without_being_stored(table, tmp_path):
+def test_unparsable_cells_from_training_are_recognised_without_being_stored(table, tmp_path):
     keras_dnn.train(table[["x", "y"]], target="y", **QUICK).estimator.save(tmp_path / "m.keras")
     assert len(next(keras_dnn.predict(tmp_path / "m.keras", table))) == 900
     with pytest.raises(InputError, match="'oops' is not a finite number"):

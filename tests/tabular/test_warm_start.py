@@ -1,4 +1,4 @@
-"""Going on from a trained model."""
+"""Warm start: continuing to train a model on new rows."""
 
 import numpy as np
 import pandas as pd
@@ -7,8 +7,8 @@ import pytest
 import keras_dnn
 
 pytestmark = pytest.mark.filterwarnings("ignore::keras_dnn.DataWarning")
-GOING_ON = {"epochs": 30, "engine": "numpy", "n_jobs": 1}
-QUICK = {"hidden_layer_sizes": (32,), "members": 2, **GOING_ON}
+WARM_START = {"epochs": 30, "engine": "numpy", "n_jobs": 1}
+QUICK = {"hidden_layer_sizes": (32,), "members": 2, **WARM_START}
 
 
 def rmse(model, frame):
@@ -22,28 +22,27 @@ def sizes(low, high, seed, noise=1):
 
 
 def patients(first, count, seed):
+    """Draw six visits for each patient. A patient has the same offset in every table."""
     who = np.repeat(np.arange(first, first + count), 6)
     x = np.random.default_rng(seed).normal(size=len(who))
-    y = (
-        3 * x
-        + 10 * np.random.default_rng(0).normal(size=200)[who]
-        + np.random.default_rng(seed + 9).normal(size=len(who))
-    )
+    offsets = 10 * np.random.default_rng(0).normal(size=200)
+    noise = np.random.default_rng(seed + 9).normal(size=len(who))
+    y = 3 * x + offsets[who] + noise
     return pd.DataFrame({"patient": [f"P{k}" for k in who], "x": x, "y": y})
 
 
 def test_a_trend_is_not_added_twice():
     model = keras_dnn.train(sizes(0, 100, 0), target="y", **QUICK).estimator
-    model = keras_dnn.train(sizes(50, 150, 1), start=model, **GOING_ON).estimator
+    model = keras_dnn.train(sizes(50, 150, 1), start=model, **WARM_START).estimator
     assert rmse(model, sizes(0, 150, 2)) < 3  # the noise is 1, and a doubled trend costs about 80
-    model = keras_dnn.train(sizes(120, 260, 1), start=model, **GOING_ON).estimator
+    model = keras_dnn.train(sizes(120, 260, 1), start=model, **WARM_START).estimator
     assert rmse(model, sizes(0, 260, 2)) < 3
 
 
 def test_known_subjects_and_rows_are_remembered(tmp_path):
     old = patients(0, 100, 1)
     earlier = keras_dnn.train(old, target="y", group="patient", **QUICK).estimator
-    keras_dnn.train(patients(100, 40, 2), start=earlier, **GOING_ON).estimator.save(tmp_path / "m.keras")
+    keras_dnn.train(patients(100, 40, 2), start=earlier, **WARM_START).estimator.save(tmp_path / "m.keras")
     later = keras_dnn.load(tmp_path / "m.keras")
     assert rmse(later, patients(0, 100, 3)) < 1.1 * rmse(earlier, patients(0, 100, 3))
     assert rmse(later, patients(100, 40, 4)) < 2
@@ -57,15 +56,16 @@ def test_intervals_allow_for_the_change_from_month_to_month():
         return pd.DataFrame({"day": days.sort_values(), "y": level + random.normal(size=300)})
 
     earlier = keras_dnn.train(month(1, 50), target="y", **QUICK).estimator
-    later = keras_dnn.train(month(2, 60), start=earlier, **GOING_ON).estimator
-    lower, upper = later.predict_interval(march := month(3, 64)).T
+    later = keras_dnn.train(month(2, 60), start=earlier, **WARM_START).estimator
+    march = month(3, 64)
+    lower, upper = later.predict_interval(march).T
     assert ((lower <= march.y) & (march.y <= upper)).mean() > 0.85
 
 
 def test_it_says_when_it_has_made_the_model_worse():
     earlier = keras_dnn.train(sizes(0, 100, 0), target="y", **QUICK).estimator
     for rate, topic in ((0.3, "worse than before"), (1e-7, "went on")):
-        options = GOING_ON | {"learning_rate": rate, "epochs": 1, "schedule": "constant"}
+        options = WARM_START | {"learning_rate": rate, "epochs": 1, "schedule": "constant"}
         assert keras_dnn.train(sizes(0, 100, 1), start=earlier, **options).notices[-1].topic == topic
 
 
@@ -74,17 +74,8 @@ def test_the_earlier_model_is_overwritten_only_on_request(cli, tmp_path, monkeyp
     sizes(0, 100, 0).to_csv("t.csv", index=False)
     keras_dnn.train("t.csv", target="y", **QUICK | {"epochs": 1}).estimator.save("model.keras")
     before = (tmp_path / "model.keras").read_bytes()
-    command = [
-        "train",
-        "t.csv",
-        "--target",
-        "y",
-        "--start",
-        "model.keras",
-        "--engine",
-        "numpy",
-        "--epochs",
-        1,
-    ]
-    assert cli(*command).status == 2 and (tmp_path / "model.keras").read_bytes() == before
+    command = ["train", "t.csv", "--target", "y", "--start", "model.keras"]
+    command += ["--engine", "numpy", "--epochs", 1]
+    assert cli(*command).status == 2
+    assert (tmp_path / "model.keras").read_bytes() == before
     assert cli(*command, "--out", "model.keras").status == 0

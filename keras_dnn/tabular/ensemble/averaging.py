@@ -1,4 +1,4 @@
-"""The members, and their average."""
+"""The ensemble's members, and their weighted average."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,8 +12,9 @@ from scratch_ref import Architecture, forward
 from scratch_ref.notation import Array, Parameters
 from scratch_ref.outputs import output
 
-BLOCK_ROWS = 512  # small enough that the activations reuse memory, and stay in the cache
-PILE = 5  # members that predict at once, at most
+# Larger blocks and stacks mean fewer NumPy calls, until the activations no longer fit in the cache.
+BLOCK_ROWS = 512  # rows that are predicted at once
+STACK_SIZE = 5  # members that predict at once
 
 
 class Member(NamedTuple):
@@ -23,93 +24,109 @@ class Member(NamedTuple):
     parameters: Parameters
     weight: float = 1.0  # in the average; the members' weights have a mean of 1
 
-    def narrowed(self) -> "Member":
-        """Without the last inputs, as far as it does not read them."""
-        return self.with_inputs(int(np.flatnonzero(self.parameters["W1"].any(axis=0)).max(initial=0)) + 1)
+    def without_unused_inputs(self) -> "Member":
+        """Drop the last inputs as far as their weights are all 0, which saves work."""
+        last_used = np.flatnonzero(self.parameters["W1"].any(axis=0)).max(initial=0)
+        return self.with_inputs(int(last_used) + 1)
 
     def in_float32(self) -> "Member":
-        """A regression's last layer carries the target's units, so it keeps its precision."""
-        kept = (f"W{self.arch.L}", f"b{self.arch.L}") if self.arch.task == "regression" else ()
+        """Convert the parameters to float32, except a regression's last layer, which carries its units."""
+        kept = self._last_layer if self.arch.task == "regression" else ()
         parameters = {k: v if k in kept else v.astype(np.float32) for k, v in self.parameters.items()}
         return self._replace(parameters=parameters)
 
     def with_inputs(self, width: int) -> "Member":
-        """With fewer inputs, or with further ones that it does not read."""
+        """Resize the first layer to `width` inputs, by dropping the last or adding some with zero weights."""
         inputs, *sizes = self.arch.layer_sizes
         W1 = np.pad(self.parameters["W1"][:, :width], ((0, 0), (0, max(width - inputs, 0))))
-        return Member(
-            replace(self.arch, layer_sizes=(width, *sizes)), self.parameters | {"W1": W1}, self.weight
-        )
+        arch = replace(self.arch, layer_sizes=(width, *sizes))
+        return Member(arch, self.parameters | {"W1": W1}, self.weight)
 
     def rescaled(self, shift: Array, factor: Array) -> "Member":
-        """With factor · ŷ + shift as its output, by a change to its last layer."""
-        W, b = (self.parameters[f"{symbol}{self.arch.L}"] for symbol in "Wb")
-        if self.arch.loss == "poisson":  # its ŷ is e^Z
-            shift, factor = np.log(factor), np.ones(1)
-        last = {
-            f"W{self.arch.L}": factor[:, None] * W,
-            f"b{self.arch.L}": factor[:, None] * b + shift[:, None],
-        }
-        return self._replace(parameters=self.parameters | last)
+        """Change the last layer so that ŷ, or a classifier's logits, become factor · ŷ + shift."""
+        if self.arch.loss == "poisson":  # its ŷ is e^Z, so a factor on ŷ is a shift of Z
+            shift = np.log(factor)
+            factor = np.ones(1)
+        W, b = self._last_layer
+        parameters = dict(self.parameters)
+        parameters[W] = factor[:, None] * parameters[W]
+        parameters[b] = factor[:, None] * parameters[b] + shift[:, None]
+        return self._replace(parameters=parameters)
+
+    @property
+    def _last_layer(self) -> tuple[str, str]:
+        """The names of the last layer's weights and bias."""
+        return f"W{self.arch.L}", f"b{self.arch.L}"
 
 
 def linear_member(W: Array, b: Array, task: str = "regression") -> Member:
+    """Wrap a linear model, with W as (outputs, inputs), as a network of one layer."""
     return Member(Architecture(W.shape[::-1], task=task), {"W1": W, "b1": b.reshape(-1, 1)})
 
 
 class MemberStack:
-    """Members of one shape, with their arrays stacked. `forward` takes a stack as it takes one array."""
+    """Members of one architecture with their parameters stacked, so that one `forward` pass runs them all."""
 
     def __init__(self, members: Sequence[Member]) -> None:
         arch = members[0].arch
-        self.to_logits, self.output = replace(arch, task="regression", loss="auto"), output(arch).function
+        # Softmax would run over the wrong axis of a stack, so the output activation is applied separately.
+        self.arch = replace(arch, task="regression", loss="auto")
+        self.activation = output(arch).function
         self.parameters = {name: np.stack([one.parameters[name] for one in members]) for name in arch.shapes}
         self.weights = np.array([member.weight for member in members])
 
-    def total(self, X: Array) -> Array:
-        """The weighted sum of their ŷ. They may stop short of the last inputs."""
-        arch = self.to_logits
-        ZL = forward(arch, self.parameters, X[: arch.layer_sizes[0]])[f"Z{arch.L}"]
-        return np.asarray(np.einsum("ump,p->um", self.output(ZL.transpose(1, 2, 0)), self.weights))
+    def weighted_sum(self, X: Array) -> Array:
+        """Sum the members' weighted ŷ. X and the result have a column per example."""
+        inputs = self.arch.layer_sizes[0]
+        logits = forward(self.arch, self.parameters, X[:inputs])[f"Z{self.arch.L}"]
+        outputs = self.activation(logits.transpose(1, 2, 0))  # (units, examples, members)
+        return np.einsum("uem,m->ue", outputs, self.weights)
 
 
 def stack_members(members: Sequence[Member]) -> list[MemberStack]:
-    alike = defaultdict(list)
+    """Group the members by architecture, in stacks of at most STACK_SIZE."""
+    by_architecture = defaultdict(list)
     for member in members:
-        alike[member.arch].append(member)
-    return [MemberStack(some[k : k + PILE]) for some in alike.values() for k in range(0, len(some), PILE)]
+        by_architecture[member.arch].append(member)
+    return [
+        MemberStack(group[start : start + STACK_SIZE])
+        for group in by_architecture.values()
+        for start in range(0, len(group), STACK_SIZE)
+    ]
 
 
 class Ensemble:
-    """The members, in the forms in which they predict fastest. `name` is for their layers in a graph."""
+    """The members, with cached forms in which they predict faster. `name` labels their layers in a graph."""
 
     def __init__(self, members: Sequence[Member], name: str = "member") -> None:
-        self.members, self.name = members, name
-
-    @cached_property
-    def exact(self) -> list[Member]:
-        return [member.narrowed() for member in self.members]
+        self.members = members
+        self.name = name
 
     @cached_property
     def quick(self) -> list[Member]:
-        return [member.in_float32() for member in self.exact]
+        """The members in float32, without their unused inputs."""
+        return [member.without_unused_inputs().in_float32() for member in self.members]
 
     @cached_property
-    def exact_piles(self) -> list[MemberStack]:
-        return stack_members(self.exact)
-
-    @cached_property
-    def quick_piles(self) -> list[MemberStack]:
+    def float32_stacks(self) -> list[MemberStack]:
         return stack_members(self.quick)
+
+    @cached_property
+    def float64_stacks(self) -> list[MemberStack]:
+        return stack_members([member.without_unused_inputs() for member in self.members])
 
 
 @singledispatch
 def average(matrix: Any, ensemble: Ensemble) -> Any:
-    """The members' weighted average, worked out in the precision of the matrix."""
+    """Compute the members' weighted average ŷ, a row per example, in the precision of the matrix.
+
+    `export/graph.py` registers the version that records a graph.
+    """
     total = np.zeros((len(matrix), ensemble.members[0].arch.layer_sizes[-1]))
-    piles = ensemble.quick_piles if matrix.dtype == np.float32 else ensemble.exact_piles
+    stacks = ensemble.float32_stacks if matrix.dtype == np.float32 else ensemble.float64_stacks
     for start in range(0, len(matrix), BLOCK_ROWS):
-        X = matrix[start : start + BLOCK_ROWS].T.copy()
-        for pile in piles:
-            total[start : start + BLOCK_ROWS] += pile.total(X).T
+        rows = slice(start, start + BLOCK_ROWS)
+        X = matrix[rows].T.copy()
+        for stack in stacks:
+            total[rows] += stack.weighted_sum(X).T
     return total / len(ensemble.members)

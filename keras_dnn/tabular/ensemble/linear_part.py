@@ -1,7 +1,8 @@
-"""The linear part beside the members, which adds what they cannot know.
+"""The linear layer beside the members, which adds three things that they cannot know.
 
-It holds a series' trend. It carries on the slopes that hold up to the edge of a number's range, since the
-members see no number beyond it. And it adds how far a known subject tends to lie from their answer.
+- A series' trend and season, from `preprocessing/trend.py`.
+- Linear extrapolation beyond a number's training range, since the members see it clipped to that range.
+- An offset, or random intercept, for each known subject of a group split.
 """
 
 from dataclasses import replace
@@ -13,46 +14,53 @@ from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.ensemble.averaging import average, linear_member
 from keras_dnn.tabular.ensemble.member_training import Encoded
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.preprocessing.encoder import HUGE, Edge, number_features
-from keras_dnn.tabular.preprocessing.lookups import Lookup
-from keras_dnn.tabular.preprocessing.target_encoding import best_penalty, keyed, level_sums
+from keras_dnn.tabular.preprocessing.encoder import Edge, number_features
+from keras_dnn.tabular.preprocessing.lookups import LARGEST_CODE, Lookup
+from keras_dnn.tabular.preprocessing.target_encoding import best_penalty, factorize, level_sums, output_names
 from keras_dnn.tabular.preprocessing.trend import Slopes, trend_at
 from scratch_ref.notation import Array
 
-TREND_NUMBERS, TREND_ROWS = 10, 16  # the most that are followed, and the rows that each is tried on
-FAINT = 0.05  # of the target's deviation, over a number's whole range
-LARGEST_LOGIT = 8.0
+MOST_EXTRAPOLATED = 10  # numbers. Each adds up to two inputs, and time to measure its slopes.
+PROBE_ROWS = 16  # that a slope is averaged over. More are steadier, and slower.
+LEAST_SLOPE = 0.05  # in standard deviations of the target over a number's range. Less is not worth an input.
+FULL_SLOPE_RATIO = 0.7  # a slope that keeps this share of itself near the edge is extrapolated in full
+LARGEST_LOGIT = 8.0  # of a subject's offset, since a Newton step overshoots where the model is very sure
 
 
-class Approach(NamedTuple):
-    """How a trend is followed up to an edge."""
+class SlopeProbe(NamedTuple):
+    """How the model's slope is measured on the way to one end of a number's range."""
 
-    inwards: Array  # where it is tried, in shares of the number's range
-    levelled: float  # it has ended if the nearer half of those points keep no more than this of its slope
+    distances: Array  # of the points from that end, as shares of the range
+    flat_ratio: float  # a slope that keeps no more than this share of itself near the end has levelled off
 
 
-USUAL = Approach(np.array([0, 0.03, 0.06, 0.09, 0.12, 0.2, 0.3, 0.4, 0.5]), 0.35)
-IN_TIME = Approach(np.linspace(0, 0.6, 21), 0.0)  # a series wanders, so its trend shows only in the long run
-HOLDING = 0.7  # with this much, it goes on in full
+USUAL_PROBE = SlopeProbe(np.array([0, 0.03, 0.06, 0.09, 0.12, 0.2, 0.3, 0.4, 0.5]), 0.35)
+TIME_PROBE = SlopeProbe(np.linspace(0, 0.6, 21), 0.0)  # a series wanders, so only the long run shows a trend
 
 
 def with_linear_part(
     model: TableModel, trend: Slopes, edges: dict[Edge, Array], subject: Lookup | None
 ) -> TableModel:
-    """Put the linear part together, and give the encoder the inputs that it reads."""
+    """Assemble the linear part, and give the encoder the extra inputs that it reads."""
     if not (trend or edges or subject):
         return model
-    along_ramps = np.zeros((model.units, model.encoder.width))
+    trend_weights = np.zeros((model.units, model.encoder.width))
     for ramp, slope in trend.items():
-        along_ramps[:, model.encoder.ramp_inputs[ramp]] = slope
-    offsets = np.eye(model.units)[:, : model.units * bool(subject)]
-    W = np.column_stack([along_ramps, *edges.values(), offsets])
+        trend_weights[:, model.encoder.ramp_inputs[ramp]] = slope
+    blocks = [trend_weights, *edges.values()]
+    if subject:
+        blocks.append(np.eye(model.units))  # the encoder looks the offsets up, so they only need adding
+    W = np.column_stack(blocks)
     encoder = replace(model.encoder, edges=tuple(edges), subject=subject)
-    baseline = model.baseline and model.baseline.with_inputs(encoder.width)
-    if baseline and trend:  # a straight line carries a trend on too
-        along = {j for j, _ in trend}
-        is_shared = [True] * model.encoder.width + [edge.number in along for edge in edges]
-        shared = np.pad(is_shared, (0, offsets.shape[1])) * W
+
+    baseline = model.baseline.with_inputs(encoder.width) if model.baseline else None
+    if baseline and trend:  # it was fitted without the trend too, so it gets that and its extrapolation
+        trending = {j for j, _ in trend}
+        shared = np.zeros_like(W)
+        shared[:, : model.encoder.width] = trend_weights
+        for k, edge in enumerate(edges, start=model.encoder.width):
+            if edge.number in trending:
+                shared[:, k] = edges[edge]
         baseline = linear_member(baseline.parameters["W1"] + shared, baseline.parameters["b1"])
     return replace(
         model,
@@ -66,86 +74,97 @@ def with_linear_part(
 def edge_slopes(
     model: TableModel, encoded: Encoded, trend: Slopes, random: np.random.Generator
 ) -> dict[Edge, Array]:
-    """For each edge, how much ŷ gains over one range beyond it."""
-    if model.classes is not None or not model.encoder.bends:
+    """Measure the slopes with which to extrapolate a regression, from its partial dependence near each edge.
+
+    A slope is the change in ŷ over one width of the training range, going outwards.
+    """
+    encoder = model.encoder
+    dataset = encoded.dataset
+    if model.classes is not None or not encoder.bends:
         return {}
-    encoder, dataset, found = model.encoder, encoded.dataset, {}
-    rows = random.choice(dataset.rows, min(dataset.rows, TREND_ROWS), replace=False)
-    for j, column in followed(model, encoded):
-        inwards, levelled = IN_TIME if dataset.split[:2] == ("time", column) else USUAL
-        tried, low, high = np.tile(rows, len(inwards)), encoder.numbers[j].low, encoder.numbers[j].high
-        numbers, inputs = encoded.inputs.numbers[tried].astype(float), dataset.inputs.take(tried)
-        for upper, edge, other in ((False, low, high), (True, high, low)):
-            numbers[:, j] = np.repeat(edge + inwards * (other - edge), len(rows))
+    rows = random.choice(dataset.rows, min(dataset.rows, PROBE_ROWS), replace=False)
+    slopes = {}
+    for j, probe in numbers_to_extrapolate(model, encoded):
+        points = len(probe.distances)
+        repeated = np.tile(rows, points)
+        numbers = encoded.inputs.numbers[repeated].astype(float)
+        inputs = dataset.inputs.take(repeated)
+        low, high = encoder.numbers[j].low, encoder.numbers[j].high
+        for upper, end, other_end in ((False, low, high), (True, high, low)):
+            numbers[:, j] = np.repeat(end + probe.distances * (other_end - end), len(rows))
             outputs = average(encoder.to_matrix(numbers, inputs), model.ensemble)
             outputs += trend_at(trend, encoder, numbers)
-            slope = lasting_slope(
-                inwards, levelled, outputs.reshape(len(inwards), len(rows), -1).mean(axis=1)
-            )
-            if (np.abs(slope) > FAINT * encoded.spread).any():
-                found[Edge(j, upper)] = slope
-    return found
+            slope = outward_slope(probe, outputs.reshape(points, len(rows), -1).mean(axis=1))
+            if (np.abs(slope) > LEAST_SLOPE * encoded.spread).any():
+                slopes[Edge(j, upper)] = slope
+    return slopes
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def lasting_slope(inwards: Array, levelled: float, curve: Array) -> Array:
-    """The slope on the way to the edge, as far as it still holds there."""
+def outward_slope(probe: SlopeProbe, curve: Array) -> Array:
+    """Fit the slope of a curve, (points, outputs), towards the edge. Damp it if the curve flattens there."""
 
-    def slope(points: int) -> Array:
-        offsets = inwards[:points].mean() - inwards[:points]
-        return offsets @ (curve[:points] - curve[0]) / (offsets @ offsets)
+    def least_squares_slope(points: int) -> Array:
+        outwards = probe.distances[:points].mean() - probe.distances[:points]
+        return outwards @ (curve[:points] - curve[0]) / (outwards @ outwards)
 
-    whole, last = slope(len(inwards)), slope(len(inwards) // 2 + 1)
-    return whole * np.nan_to_num((last / whole - levelled) / (HOLDING - levelled)).clip(0, 1)
+    overall = least_squares_slope(len(curve))
+    near_edge = least_squares_slope(len(curve) // 2 + 1)
+    damping = (near_edge / overall - probe.flat_ratio) / (FULL_SLOPE_RATIO - probe.flat_ratio)
+    return overall * np.nan_to_num(damping).clip(0, 1)
 
 
-def followed(model: TableModel, encoded: Encoded) -> list[tuple[int, str]]:
-    """The numbers that move the members most, with their columns. A weekday has nothing beyond its ends."""
-    encoder, features = model.encoder, number_features(model.columns)
-    pull = sum(np.square(member.parameters["W1"]).sum(axis=0) for member in model.members)
-    ranked = np.argsort(-np.bincount(encoder.sources, pull)[: len(features)], kind="stable")
+def numbers_to_extrapolate(model: TableModel, encoded: Encoded) -> list[tuple[int, SlopeProbe]]:
+    """Choose a series' time, and the numbers with the largest first-layer weights, each with its probe."""
+    features = number_features(model.columns)
+    squared_weights = sum(np.square(member.parameters["W1"]).sum(axis=0) for member in model.members)
+    influence = np.bincount(model.encoder.sources, squared_weights)[: len(features)]
     sample = encoded.inputs.numbers[:: max(encoded.dataset.rows // 1000, 1)]
-    found: list[tuple[int, str]] = []
-    for j in ranked.tolist():
+    chosen: list[tuple[int, SlopeProbe]] = []
+    for j in np.argsort(-influence, kind="stable").tolist():
         name, column = features[j]
-        number = encoder.numbers[j]
-        if name not in (column, f"{column}: time") or not number.scale or number.high == HUGE:
-            continue  # format 1 kept no range
+        is_cyclical = name not in (column, f"{column}: time")  # a weekday has nothing beyond its ends
+        if is_cyclical or not model.encoder.numbers[j].has_range:
+            continue
         if encoded.dataset.split[:2] == ("time", column):
-            found.insert(0, (j, column))
-        elif len(found) < TREND_NUMBERS and len(np.unique(sample[:, j])) > 4:
-            found.append((j, column))
-    return found
+            chosen.insert(0, (j, TIME_PROBE))
+        elif len(chosen) < MOST_EXTRAPOLATED and len(np.unique(sample[:, j])) > 4:  # fewer values are levels
+            chosen.append((j, USUAL_PROBE))
+    return chosen
 
 
 def subject_offsets(model: TableModel, dataset: Dataset) -> Lookup | None:
-    """Find how far each subject lies from the model's answer, and add that to any offsets that it has.
+    """Fit an offset for each subject to the model's residuals, and add it to any that the model has.
 
-    It is one Newton step on each subject's loss, shrunk as far as suits the subject's other rows.
+    An offset is one Newton step on the subject's loss, with a ridge penalty chosen by leave-one-out.
     """
-    name, known = dataset.subject, model.encoder.subject
-    if not any(c.name == name and c.kind in ("numeric", "categorical") for c in model.columns):
-        return known
-    if name is None or (known and known.column != name):
+    name = dataset.subject
+    known = model.encoder.subject
+    usable = {column.name for column in model.columns if column.kind in ("numeric", "categorical")}
+    if name not in usable or (known and known.column != name):
         return known
     if model.members[0].arch.loss in ("absolute", "quantile"):  # a mean would undo what they aim at
         return None
+
     outputs = model.outputs(dataset.inputs)
-    is_number = model.classes is None
-    curvature = np.ones_like(outputs) if is_number else (outputs * (1 - outputs)).clip(1e-3)
+    is_regression = model.classes is None
+    curvature = np.ones_like(outputs) if is_regression else (outputs * (1 - outputs)).clip(1e-3)
     unit = np.abs(dataset.targets()).max() or 1  # or a square could overflow
     residual = (dataset.targets() - outputs) / unit / curvature
-    weight = curvature * (1 if dataset.weight is None else dataset.weight[:, None] / dataset.weight.mean())
+    weight = curvature
+    if dataset.weight is not None:
+        weight = curvature * (dataset.weight[:, None] / dataset.weight.mean())
 
-    codes, keys = keyed(model.encoder.cells(dataset.inputs, name))
+    codes, keys = factorize(model.encoder.cells(dataset.inputs, name))
     penalty, gain = best_penalty(codes, residual, weight)
     if gain <= 0:
         return known
     steps = level_sums(codes, weight * residual) / (level_sums(codes, weight) + penalty)
-    steps[[key in ("", 2**53) for key in keys]] = 0  # rows without a subject have nothing in common
-    steps = steps * unit if is_number else steps.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+    steps[[key in ("", LARGEST_CODE) for key in keys]] = 0  # rows without a subject have nothing in common
+    steps = steps * unit if is_regression else steps.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+
     offsets: dict[Any, Array] = dict(zip(known.keys, known.table[1:], strict=True)) if known else {}
     for key, step in zip(keys, steps, strict=True):
         offsets[key] = offsets.get(key, 0) + step
-    names = tuple(f"offset {k}" for k in range(1, model.units + 1)) if model.units > 1 else ("offset",)
-    return Lookup(name, tuple(offsets), names, np.array([np.zeros(model.units), *offsets.values()]))
+    table = np.array([np.zeros(model.units), *offsets.values()])
+    return Lookup(name, tuple(offsets), output_names("offset", model.units), table)

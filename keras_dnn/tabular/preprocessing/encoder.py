@@ -1,12 +1,20 @@
-"""Raw columns → numbers → the matrix that the members read.
+"""Encode raw columns as the matrix that the ensemble's members read.
 
-This is the only description of the encoding. Given arrays it computes, and given the symbols of
-`graph/nodes.py` it records the graph that Keras and ONNX run. So it keeps to a few NumPy functions.
+There are two steps. `to_numbers` splits dates into parts, and target-encodes texts and columns with many
+levels. `to_matrix` scales those numbers, and adds missing-value flags, one-hot levels and bins.
+
+The same code serves prediction and export. Given arrays it computes, and given the symbolic nodes of
+`export/graph.py` it records the graph that Keras and ONNX run. Two rules follow:
+
+- Use only the few NumPy functions that those nodes support.
+- Do not change the operations or their order. Loading a model records its graph again, and refuses the file
+  if the two differ.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,39 +24,60 @@ from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_colum
 from keras_dnn.tabular.preprocessing.lookups import Lookup, Text, add_up, as_code, look_up
 from scratch_ref.notation import Array
 
-BEND = 3.0  # a scaled number approaches ±BEND smoothly, so that no outlier can swamp a unit
-ONE_HOT_WIDTH = 1024  # for the levels of all columns together
+# A scaled number approaches ± this smoothly. Higher keeps more of the tails, but lets outliers swamp a unit.
+SOFT_CLIP_LIMIT = 3.0
+# One-hot inputs for all columns together. More give rarer levels an input, and slow every member down.
+ONE_HOT_WIDTH = 1024
 HUGE = float(np.finfo(float).max)
-# In ranges of the training values: a trend goes on this far past them, and has faded out again by here.
-TREND_ENDS, TREND_FADES = 2.0, 10.0
+# Extrapolation is measured in widths of the training range. It is linear up to the first distance, and has
+# faded to nothing at the second, since a value so far out is more likely an error than a forecast.
+EXTRAPOLATION_PEAK = 2.0
+EXTRAPOLATION_END = 10.0
 
 
 class Ramp(NamedTuple):
-    """A piecewise-linear bin: climbs from 0 to 1 between `low` and `high`, then is centred and doubled."""
+    """One bin of a piecewise-linear encoding.
+
+    It climbs from 0 at `low` to 1 at `high`, and is then centred on `mean` and doubled.
+    """
 
     low: float
     high: float
     mean: float
 
     def at(self, values: Array) -> Array:
-        return np.asarray(2 * (np.clip((values - self.low) / (self.high - self.low), 0, 1) - self.mean))
+        """Evaluate the ramp at these values."""
+        return 2 * (np.clip((values - self.low) / (self.high - self.low), 0, 1) - self.mean)
+
+
+RampKey = tuple[int, Ramp]  # the position of a number in `Encoder.numbers`, and one of its ramps
 
 
 class Number(NamedTuple):
+    """How one numeric feature is imputed, clipped, scaled and binned."""
+
     name: str
-    centre: float  # also stands in for a missing value
+    centre: float  # the median, which also fills in a missing value
     scale: float  # 0 for a constant: the network has learnt nothing about it, so it must never move
-    has_gaps: bool
+    has_gaps: bool  # whether training saw missing values, so that it gets a missing-value flag
     ramps: tuple[Ramp, ...] = ()
-    low: float = -HUGE  # the members see a value beyond those of training as the nearest of them
+    low: float = -HUGE  # the training range, to which values are clipped
     high: float = HUGE
 
-    def muted(self) -> "Number":
-        """Return it as a constant 0, so that the members cannot read it."""
-        return Number(self.name, 0.0, 0.0, False, (), 0.0, 0.0)
+    @property
+    def has_range(self) -> bool:
+        """Whether it varied in training, over a known range. Model files of format 1 stored no range."""
+        return self.scale != 0 and self.high != HUGE
+
+
+def hidden_number(name: str) -> Number:
+    """Make a number that is always encoded as 0, so that the members cannot read it."""
+    return Number(name, centre=0.0, scale=0.0, has_gaps=False, low=0.0, high=0.0)
 
 
 class Category(NamedTuple):
+    """How one categorical column is one-hot encoded."""
+
     name: str
     levels: tuple[str, ...]  # each has a one-hot input; "" stands for a missing cell
     rare: tuple[str, ...] = ()  # seen in training, but encoded like an unseen level
@@ -56,236 +85,295 @@ class Category(NamedTuple):
     commonest: str | None = None
 
     def lookup(self) -> Lookup:
+        """Build the one-hot table: a row for unseen levels, above an identity matrix."""
         table = np.eye(len(self.levels) + 1, len(self.levels), -1)
         table[0] = self.unseen or 0
         return Lookup(self.name, self.levels, tuple(level or "missing" for level in self.levels), table)
 
 
 class Edge(NamedTuple):
-    """An input that says how far a number lies beyond those of training, on one side."""
+    """An input for extrapolation: how far a number lies beyond one end of its training range."""
 
-    number: int
+    number: int  # its position in `Encoder.numbers`
     upper: bool
 
 
 class Feature(NamedTuple):
+    """The name of an encoded input, and the raw column that it comes from."""
+
     name: str
-    column: str  # the original
+    column: str
 
 
-def squash(z: Any) -> Any:
-    z = clip(z, -1e9, 1e9)  # or its square could overflow
-    return z / np.sqrt(1 + z * z * BEND**-2)
+def pick(values: Any, columns: Any) -> Any:
+    """Select columns by position, like `values[:, columns]`, in a way that a graph can record."""
+    return np.take(values, columns, axis=1)
+
+
+def joined(blocks: list[Any]) -> Any:
+    """Concatenate matrices side by side. A single one is passed through, and adds nothing to a graph."""
+    return np.concatenate(blocks, axis=1) if len(blocks) > 1 else blocks[0]
 
 
 def clip(values: Any, low: Any, high: Any) -> Any:
+    """Clip like `np.clip`, in a way that a graph can record."""
     return np.minimum(np.maximum(values, low), high)
 
 
-def quotient(whole: Any, divisor: int) -> Any:
-    """Of two whole numbers. The half keeps a rounding error from tipping it over."""
+def soft_clip(z: Any) -> Any:
+    """Squash values smoothly into ±SOFT_CLIP_LIMIT. Those near 0 hardly change."""
+    z = clip(z, -1e9, 1e9)  # or its square could overflow
+    return z / np.sqrt(1 + z * z * SOFT_CLIP_LIMIT**-2)
+
+
+def floor_divide(whole: Any, divisor: int) -> Any:
+    """Divide whole numbers that are held as floats. The added half guards against rounding errors."""
     return np.floor((whole + 0.5) / divisor)
 
 
+# The date arithmetic below counts in years of which every fourth ends with a leap day. Four years have 1,460
+# days before that leap day, a century has 36,524, and the calendar repeats after 400 years, or 146,097 days.
 def day_in_year(day: Any) -> Any:
-    """Counted from 0, in years of which every fourth ends a day late, as the Gregorian rules have it."""
-    day = day - 146097 * quotient(day, 146097)  # the calendar repeats after 400 years
-    year = quotient(day - quotient(day, 1460) + quotient(day, 36524) - quotient(day, 146096), 365)
-    return day - (365 * year + quotient(year, 4) - quotient(year, 100))
+    """Find the day within its year, from 0, given the days since the start of a 400-year cycle."""
+    day = day - 146097 * floor_divide(day, 146097)
+    without_leap_days = day - floor_divide(day, 1460) + floor_divide(day, 36524) - floor_divide(day, 146096)
+    year = floor_divide(without_leap_days, 365)
+    return day - (365 * year + floor_divide(year, 4) - floor_divide(year, 100))
 
 
 def day_in_month(day: Any) -> Any:
-    """From March on, five months take 153 days."""
-    since_march = day_in_year(day + 719468)
-    return since_march - quotient(153 * quotient(5 * since_march + 2, 153) + 2, 5)
+    """Find the day within its month, from 0, given the days since 1970.
+
+    In a year that starts in March, the lengths of the months repeat every five months, or 153 days.
+    """
+    since_march = day_in_year(day + 719468)  # the days from 1 March of the year 0 to 1970
+    month = floor_divide(5 * since_march + 2, 153)
+    return since_march - floor_divide(153 * month + 2, 5)
 
 
 Parts = dict[str, Callable[[Any], Any]]
-DATE_PARTS: Parts = {  # of the days since Thursday, 1 January 1970
-    "time": lambda days: days - 4,
-    "day of year": lambda days: day_in_year(np.floor(days) + 719162),
+DATE_PARTS: Parts = {  # functions of the days since Thursday, 1 January 1970
+    "time": lambda days: days - 4,  # counted from a Monday
+    "day of year": lambda days: day_in_year(np.floor(days) + 719162),  # the days from the year 1 to 1970
     "day of month": lambda days: day_in_month(np.floor(days)),
-    "weekday": lambda days: np.floor(days) + 3 - 7 * quotient(np.floor(days) + 3, 7),
+    "weekday": lambda days: np.floor(days) + 3 - 7 * floor_divide(np.floor(days) + 3, 7),  # Monday is 0
     "hour": lambda days: (days - np.floor(days)) * 24,
 }
-CYCLE_PARTS: Parts = {  # of the turns of a clock
+CYCLE_PARTS: Parts = {  # functions of the share of its period that a value, such as a time of day, has run
     "sine": lambda turns: np.sin(2 * np.pi * turns),
-    "cosine": lambda turns: np.sin(2 * np.pi * (turns + 0.25)),
+    "cosine": lambda turns: np.sin(2 * np.pi * (turns + 0.25)),  # a graph has no cosine
 }
 
 
 def parts_of(column: Column) -> Parts:
-    return DATE_PARTS if column.kind == "date" else CYCLE_PARTS if column.period else {}
+    """Give the features that a date or a cyclical column is split into. A plain number has none."""
+    if column.kind == "date":
+        return DATE_PARTS
+    return CYCLE_PARTS if column.period else {}
 
 
 def number_features(columns: Sequence[Column], learnt: Sequence[Lookup | Text] = ()) -> list[Feature]:
-    """What `Encoder.to_numbers` returns."""
+    """Name the outputs of `Encoder.to_numbers`: numeric and date columns, then the `learnt` encodings."""
     features = []
     for column in numeric_columns(columns):
         names = [f"{column.name}: {part}" for part in parts_of(column)] or [column.name]
         features += [Feature(name, column.name) for name in names]
-    return features + [Feature(f"{one.column}: {name}", one.column) for one in learnt for name in one.outputs]
+    for encoding in learnt:
+        features += [Feature(f"{encoding.column}: {name}", encoding.column) for name in encoding.outputs]
+    return features
 
 
-def pick(values: Any, columns: Any) -> Any:
-    return np.take(values, columns, axis=1)
+def encode_text(cells: Any, text: Text) -> Any:
+    """Project the cells' TF-IDF vectors on the text's outputs, and add up those of words and n-grams."""
+    width = len(text.outputs)
+    sums = [add_up(cells, terms) for terms in text.terms]
+    # The last column of a sum is the squared length of the TF-IDF vector, which this normalises to 1.
+    first, *others = (pick(s, range(width)) / np.sqrt(np.maximum(pick(s, [width]), 1)) for s in sums)
+    return sum(others, start=first)
 
 
 @dataclass(frozen=True)
 class Encoder:
+    """The fitted preprocessing of a model. `fit_encoder` learns it."""
+
     columns: tuple[Column, ...]
-    numbers: tuple[Number, ...] = ()
+    numbers: tuple[Number, ...] = ()  # one for each output of `to_numbers`
     categories: tuple[Category, ...] = ()
     target_encodings: tuple[Lookup, ...] = ()  # for the columns with many levels
     texts: tuple[Text, ...] = ()
-    bends: bool = True
-    min_frequency: int = 3  # a level or word of fewer rows is not stored, as it could be someone's own
+    bends: bool = True  # whether numbers are clipped and squashed; a plain linear model only scales them
+    min_frequency: int = 3  # a level or word in fewer rows is not stored, as it could identify someone
     # The members do not read these last inputs. They are for the model's linear part.
     edges: tuple[Edge, ...] = ()
-    subject: Lookup | None = None
+    subject: Lookup | None = None  # an offset for each subject of a group split
 
     def encode(self, inputs: Inputs) -> Any:
-        """A row per example."""
+        """Encode raw inputs as a matrix with a row per example."""
         return self.to_matrix(self.to_numbers(inputs), inputs)
 
     def to_numbers(self, inputs: Inputs) -> Any:
-        """The measurements, with dates and times in parts; then what levels and texts say of the target."""
-        blocks = [self._measurements(inputs.numbers)] if self._measured else []
+        """Compute the unscaled numeric features: numbers and parts of dates, target encodings, then texts."""
+        blocks = [self._split_into_parts(inputs.numbers)] if self._numeric_columns else []
         blocks += [look_up(self.cells(inputs, lookup.column), lookup) for lookup in self.target_encodings]
-        for text in self.texts:
-            width = len(text.outputs)
-            sums = [add_up(inputs.strings[text.column], terms) for terms in text.terms]
-            first, *rest = (pick(s, range(width)) / np.sqrt(np.maximum(pick(s, [width]), 1)) for s in sums)
-            blocks.append(sum(rest, first))
+        blocks += [encode_text(inputs.strings[text.column], text) for text in self.texts]
         return joined(blocks) if blocks else inputs.numbers
 
     @np.errstate(over="ignore")
     def to_matrix(self, numbers: Any, inputs: Inputs) -> Any:
-        """Its blocks: scaled numbers, flags for gaps, one-hot levels, ramps, edges, the subject's offset."""
-        blocks, gaps = [], None
+        """Build the matrix from the outputs of `to_numbers` and the categorical columns.
+
+        Its blocks are, in order: scaled numbers, missing-value flags, one-hot levels, ramps, edges, and the
+        subject's offset.
+        """
+        blocks = []
         if self.numbers:
             centre, scale, low, high = self._scaling
-            gaps = np.isnan(numbers)
-            numbers = np.where(gaps, centre, numbers)
-            scaled = ((clip(numbers, low, high) if self.bends else numbers) - centre) * scale
-            blocks.append(squash(scaled) if self.bends else scaled)
-        if self._gaps:
-            blocks.append(np.where(pick(gaps, self._gaps), 1.0, 0.0))
+            is_missing = np.isnan(numbers)
+            numbers = np.where(is_missing, centre, numbers)
+            if self.bends:
+                blocks.append(soft_clip((clip(numbers, low, high) - centre) * scale))
+            else:
+                blocks.append((numbers - centre) * scale)
+            if self._flagged:
+                blocks.append(np.where(pick(is_missing, self._flagged), 1.0, 0.0))
         blocks += [look_up(inputs.strings[lookup.column], lookup) for lookup in self.one_hots]
         if self.bins:
-            source, start, width, mean = self._ramps
+            source, start, width, mean = self._ramp_arrays
             blocks.append(2 * (clip((pick(numbers, source) - start) / width, 0.0, 1.0) - mean))
         if self.edges:
-            source, start, width = self._edges
+            source, start, width = self._edge_arrays
             beyond = (pick(numbers, source) - start) / width
-            fading = (beyond - TREND_ENDS) * (TREND_ENDS / (TREND_FADES - TREND_ENDS))
-            blocks.append(clip(beyond, 0.0, TREND_ENDS) - clip(fading, 0.0, TREND_ENDS))
+            fading_rate = EXTRAPOLATION_PEAK / (EXTRAPOLATION_END - EXTRAPOLATION_PEAK)
+            fading = (beyond - EXTRAPOLATION_PEAK) * fading_rate
+            blocks.append(clip(beyond, 0.0, EXTRAPOLATION_PEAK) - clip(fading, 0.0, EXTRAPOLATION_PEAK))
         if self.subject:
             blocks.append(look_up(self.cells(inputs, self.subject.column), self.subject))
         return joined(blocks)
 
+    def _split_into_parts(self, raw: Any) -> Any:
+        """Replace each date or cyclical column by its parts."""
+        if not self._has_parts:
+            return raw
+        columns = self._numeric_columns
+        blocks = []
+        for has_parts, run in groupby(range(len(columns)), lambda j: bool(parts_of(columns[j]))):
+            if not has_parts:  # neighbouring plain numbers are copied in one operation
+                blocks.append(pick(raw, list(run)))
+                continue
+            for j in run:
+                values = pick(raw, [j]) / np.float64(columns[j].period or 1)
+                blocks += [part(values) for part in parts_of(columns[j]).values()]
+        return joined(blocks)
+
     def cells(self, inputs: Inputs, name: str) -> Any:
-        """A column as the keys of a lookup."""
+        """Give a column's cells as keys for `look_up`: its levels, or its numbers as integer codes."""
         if name in inputs.strings:
             return inputs.strings[name]
-        return as_code(pick(inputs.numbers, [[column.name for column in self._measured].index(name)]))
+        position = [column.name for column in self._numeric_columns].index(name)
+        return as_code(pick(inputs.numbers, [position]))
 
     def levels(self, name: str) -> set[str]:
-        """Collect every level of a categorical column that is stored."""
+        """Collect every stored level of a categorical column."""
         category = next(category for category in self.categories if category.name == name)
-        lookups = [
-            lookup for lookup in (*self.target_encodings, self.subject) if lookup and lookup.column == name
-        ]
-        return {*category.levels, *category.rare, *(str(key) for lookup in lookups for key in lookup.keys)}
+        levels = {*category.levels, *category.rare}
+        for lookup in (*self.target_encodings, self.subject):
+            if lookup and lookup.column == name:
+                levels.update(map(str, lookup.keys))
+        return levels
 
-    def _measurements(self, raw: Any) -> Any:
-        blocks, plain = list[Any](), list[int]()
-        for j, column in enumerate(self._measured if self._has_parts else ()):
-            if parts := parts_of(column):
-                blocks += [pick(raw, plain)] if plain else []
-                values, plain = pick(raw, [j]) / np.float64(column.period or 1), []
-                blocks += [part(values) for part in parts.values()]
-            else:
-                plain.append(j)
-        return joined([*blocks, *([pick(raw, plain)] if plain else [])]) if blocks else raw
+    def with_ramps(self, ramps: Iterable[RampKey]) -> "Encoder":
+        """Return a copy in which these ramps are added to their numbers."""
+        numbers = list(self.numbers)
+        for j, ramp in ramps:
+            if ramp not in numbers[j].ramps:
+                numbers[j] = numbers[j]._replace(ramps=(*numbers[j].ramps, ramp))
+        return replace(self, numbers=tuple(numbers))
 
     @cached_property
     def features(self) -> list[Feature]:
-        """What each column of the matrix holds."""
-        return [Feature(*pair) for pair in self._features()]
+        """The name and the raw column of each column of the matrix."""
+        numbers = number_features(self.columns, self.target_encodings + self.texts)
 
-    def _features(self) -> Iterator[tuple[str, str]]:
-        numbers = number_features(self.columns, (*self.target_encodings, *self.texts))
-        yield from numbers
-        yield from ((f"{numbers[j].name} is missing", numbers[j].column) for j in self._gaps)
-        for category in self.categories:
-            yield from ((f"{category.name} = {one or 'missing'}", category.name) for one in category.levels)
-        for number, (name, column) in zip(self.numbers, numbers, strict=True):
-            yield from ((f"{name} from {low:.6g} to {high:.6g}", column) for low, high, _ in number.ramps)
+        def derived(j: int, suffix: str) -> Feature:
+            return Feature(f"{numbers[j].name} {suffix}", numbers[j].column)
+
+        features = numbers + [derived(j, "is missing") for j in self._flagged]
+        for lookup in self.one_hots:
+            features += [Feature(f"{lookup.column} = {level}", lookup.column) for level in lookup.outputs]
+        features += [derived(j, f"from {ramp.low:.6g} to {ramp.high:.6g}") for j, ramp in self._ramps]
         for j, upper in self.edges:
-            yield f"{numbers[j].name} {'above' if upper else 'below'} those of training", numbers[j].column
+            features.append(derived(j, "above those of training" if upper else "below those of training"))
         if self.subject:
-            yield from number_features((), [self.subject])
+            features += number_features((), [self.subject])
+        return features
 
     @cached_property
     def owners(self) -> Array:
-        """For each column of the matrix, the position of its original among the columns in use."""
+        """For each column of the matrix, the position of its raw column among the columns in use."""
         position = {column.name: j for j, column in enumerate(in_use(self.columns))}
         return np.array([position[feature.column] for feature in self.features], np.intp)
 
     @cached_property
     def sources(self) -> Array:
-        """For each input of the members, the number or (counting on) the category that it comes from."""
+        """For each input that the members read, its position in `numbers + categories`."""
         count = len(self.numbers)
         one_hot = [count + j for j, category in enumerate(self.categories) for _ in category.levels]
-        return np.array([*range(count), *self._gaps, *one_hot, *self._ramps[0]], np.intp)
+        return np.array([*range(count), *self._flagged, *one_hot, *self._ramp_arrays[0]], np.intp)
 
     @property
     def width(self) -> int:
-        return len(self.sources) + len(self.edges) + (len(self.subject.outputs) if self.subject else 0)
+        """The number of columns in the matrix."""
+        offsets = len(self.subject.outputs) if self.subject else 0
+        return len(self.sources) + len(self.edges) + offsets
 
     @property
     def bins(self) -> int:
-        return len(self._ramps[0])
+        """The number of ramps, over all numbers."""
+        return len(self._ramps)
 
     @cached_property
-    def ramp_inputs(self) -> dict[tuple[int, Ramp], int]:
-        """The column of the matrix for each ramp, by the position of its number and the ramp itself."""
-        ramps = [(j, ramp) for j, number in enumerate(self.numbers) for ramp in number.ramps]
-        return {key: k for k, key in enumerate(ramps, start=len(self.sources) - len(ramps))}
+    def ramp_inputs(self) -> dict[RampKey, int]:
+        """The column of the matrix that holds each ramp."""
+        return {key: k for k, key in enumerate(self._ramps, start=len(self.sources) - self.bins)}
 
     @cached_property
     def one_hots(self) -> list[Lookup]:
+        """The one-hot table of each category that has any inputs."""
         return [category.lookup() for category in self.categories if category.levels]
 
+    # The rest is derived from the fields, and cached so that encoding a single row stays fast.
+
     @cached_property
-    def _measured(self) -> list[Column]:
+    def _numeric_columns(self) -> list[Column]:
         return numeric_columns(self.columns)
 
     @cached_property
     def _has_parts(self) -> bool:
-        return any(map(parts_of, self._measured))
+        return any(map(parts_of, self._numeric_columns))
 
     @cached_property
-    def _gaps(self) -> list[int]:
+    def _flagged(self) -> list[int]:
+        """The positions of the numbers that have a missing-value flag."""
         return [j for j, number in enumerate(self.numbers) if number.has_gaps]
 
     @cached_property
     def _scaling(self) -> Array:
+        """Four rows: each number's centre, scale, low and high."""
         return np.array([(n.centre, n.scale, n.low, n.high) for n in self.numbers]).T.copy()
 
     @cached_property
-    def _ramps(self) -> tuple[Array, ...]:
-        ramps = [(j, *ramp) for j, number in enumerate(self.numbers) for ramp in number.ramps]
-        source, low, high, mean = np.reshape(ramps, (-1, 4)).T.copy()
+    def _ramps(self) -> list[RampKey]:
+        return [(j, ramp) for j, number in enumerate(self.numbers) for ramp in number.ramps]
+
+    @cached_property
+    def _ramp_arrays(self) -> tuple[Array, ...]:
+        """Each ramp's number, start, width and mean."""
+        source, low, high, mean = np.reshape([(j, *ramp) for j, ramp in self._ramps], (-1, 4)).T.copy()
         return source.astype(np.intp), low, high - low, mean
 
     @cached_property
-    def _edges(self) -> tuple[Array, ...]:
+    def _edge_arrays(self) -> tuple[Array, ...]:
+        """Each edge's number, its end of the range, and the range's width, which is negative downwards."""
         source, upper = np.transpose(self.edges)
         low, high = self._scaling[2:, source]
         return source, np.where(upper, high, low), np.where(upper, high - low, low - high)
-
-
-def joined(blocks: list[Any]) -> Any:
-    return np.concatenate(blocks, axis=1) if blocks[1:] else blocks[0]

@@ -1,4 +1,4 @@
-"""Learn an encoder from the training rows."""
+"""Fit an `Encoder` to the training rows: scaling, one-hot levels, trend, target encodings and bins."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from keras_dnn.errors import InputError
 from keras_dnn.tables import Levels
 from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset
-from keras_dnn.tabular.model_selection.splitting import FOLDS, assign_folds, groups_of
+from keras_dnn.tabular.model_selection.splitting import assign_folds, groups_of
 from keras_dnn.tabular.preprocessing.binning import SAMPLE_CELLS, fit_tree_splits, with_bins
 from keras_dnn.tabular.preprocessing.encoder import (
     ONE_HOT_WIDTH,
@@ -20,13 +20,13 @@ from keras_dnn.tabular.preprocessing.encoder import (
     Encoder,
     Feature,
     Number,
+    hidden_number,
     number_features,
     parts_of,
 )
 from keras_dnn.tabular.preprocessing.inputs import numeric_columns
 from keras_dnn.tabular.preprocessing.outliers import inlier_range
 from keras_dnn.tabular.preprocessing.target_encoding import (
-    SparseColumn,
     fit_target_encodings,
     level_block,
     level_sums,
@@ -35,28 +35,39 @@ from keras_dnn.tabular.preprocessing.target_encoding import (
 from keras_dnn.tabular.preprocessing.trend import Slopes, trend_at, with_trend
 from scratch_ref.notation import Array
 
-MANY_LEVELS = 64  # in a column with more, the levels get effects, and only the common ones their own input
-COMMON_ROWS, COMMON_SHARE = 20, 0.005
-SURVEY_FOLDS = 16
-SURVEY_OUTPUTS, EFFECT_OUTPUTS, EFFECT_CELLS = 16, 32, 4_000_000  # more classes than fit are mixed down
-CHUNK_ROWS = 8192
+# A column with more levels is target-encoded, since so many one-hot inputs would be slow and overfit.
+MANY_LEVELS = 64
+# In such a column, a level keeps its one-hot input only with this many rows and this share of the table.
+COMMON_ROWS = 20
+COMMON_SHARE = 0.005
+MOST_CODE_COLUMNS = 100  # in a table with more numeric columns, whole numbers are pixels or counts
+SMOOTH_BINS = 16  # codes are target-encoded only for what they explain beyond a step function this coarse
+
+TREE_FOLDS = 16  # each tree of the binning grows on half of them, so more folds make the trees differ more
+# More classes than this are projected down at random, which saves time and blurs the rare ones.
+MOST_TREE_OUTPUTS = 16
+MOST_ENCODED_OUTPUTS = 32
+ENCODED_CELLS = 4_000_000  # in one column's target encoding, so a long table gets fewer outputs
+CHUNK_ROWS = 8192  # encoded at a time, which bounds memory
 
 
 class Encoding(NamedTuple):
+    """A fitted encoder, and what training needs beside it."""
+
     encoder: Encoder
-    numbers: Array  # of the training rows, with the effects as they are out of fold
-    relevance: Array  # of each input of the members
+    numbers: Array  # `encoder.to_numbers` of the training rows, but with out-of-fold target encodings
+    relevance: Array  # from 0 to 1, for each input of the members
     trend: Slopes
 
 
 def fit_encoder(dataset: Dataset, config: Config, random: np.random.Generator) -> Encoding:
-    columns, inputs, subject = dataset.columns, dataset.inputs, dataset.subject
-    numbers = Encoder(columns).to_numbers(inputs)
-    levels = {c.name: inputs.strings[c.name] for c in columns if c.kind == "categorical"}
+    """Learn all the preprocessing from the training rows."""
+    numbers = Encoder(dataset.columns).to_numbers(dataset.inputs)
+    hidden = {dataset.subject, *redundant_time_columns(dataset)}
     encoder = Encoder(
-        columns,
-        fit_numbers(number_features(columns), numbers, {subject, *redundant_time_columns(dataset)}, random),
-        fit_categories(levels, subject, config.min_frequency),
+        dataset.columns,
+        fit_numbers(number_features(dataset.columns), numbers, hidden, random),
+        fit_categories(dataset, config.min_frequency),
         bends=not config.is_linear,
         min_frequency=config.min_frequency,
     )
@@ -64,166 +75,190 @@ def fit_encoder(dataset: Dataset, config: Config, random: np.random.Generator) -
     if trend:
         dataset = dataset.less(trend_at(trend, encoder, numbers))
     encoder, numbers = with_target_encodings(encoder, numbers, dataset, random)
-    if not encoder.width:  # nothing repeats, so all that can be learnt is the mean
-        lone = next((category for category in encoder.categories), None)
-        if lone is None:
-            raise InputError("There is nothing to learn from: each column is an identifier or empty.")
-        encoder = replace(encoder, categories=(lone._replace(levels=("",)), *encoder.categories[1:]))
 
-    relevance = np.ones(len(encoder.numbers) + len(encoder.categories))
-    if config.bins != 0:
-        folds = assign_folds(dataset, random, SURVEY_FOLDS)
-        cuts = fit_tree_splits(encoder, numbers, inputs, dataset.signal(SURVEY_OUTPUTS), folds, random)
-        encoder = with_bins(encoder, numbers, cuts, None if config.bins == "auto" else config.bins, random)
-        relevance = cuts.relevance(len(relevance))
-    return Encoding(encoder, numbers, relevance[encoder.sources], trend)
+    if not encoder.width:
+        if not encoder.categories:
+            raise InputError("There is nothing to learn from: each column is an identifier or empty.")
+        # No level repeats, so only the mean can be learnt. A network still needs one input.
+        first, *others = encoder.categories
+        encoder = replace(encoder, categories=(first._replace(levels=("",)), *others))
+
+    if config.bins == 0:
+        return Encoding(encoder, numbers, np.ones(encoder.width), trend)
+    folds = assign_folds(dataset, random, TREE_FOLDS)
+    target = dataset.signal(MOST_TREE_OUTPUTS)
+    splits = fit_tree_splits(encoder, numbers, dataset.inputs, target, folds, random)
+    encoder = with_bins(encoder, numbers, splits, config.bins, random)
+    return Encoding(encoder, numbers, splits.relevance(encoder)[encoder.sources], trend)
 
 
 def redundant_time_columns(dataset: Dataset) -> Iterator[str]:
-    """Columns that only tell the time again, as a year beside a date. One clock must carry the trend."""
-    columns = numeric_columns(dataset.columns)
-    if dataset.split.kind == "time" and any(column.name == dataset.split.column for column in columns):
-        rows = np.argsort(groups_of(dataset), kind="stable")[:: max(dataset.rows // 10_000, 1)]
-        times = groups_of(dataset)[rows]
-        for column, values in zip(columns, dataset.inputs.numbers[rows].T, strict=True):
-            steps = np.diff(values)
-            ticks = (steps >= 0).all() and len(np.unique(steps[steps > 0].round(6))) == 1
-            if ticks and column.name != dataset.split.column and np.corrcoef(values, times)[0, 1] > 0.95:
-                yield column.name
+    """Find the columns of a series that only repeat its time, such as a year beside a date.
+
+    They are hidden from the members, because the trend can be extrapolated along one column only.
+    """
+    names = [column.name for column in numeric_columns(dataset.columns)]
+    if dataset.split.kind != "time" or dataset.split.column not in names:
+        return
+    times = groups_of(dataset)
+    rows = np.argsort(times, kind="stable")[:: max(dataset.rows // 10_000, 1)]
+    for name, values in zip(names, dataset.inputs.numbers[rows].T, strict=True):
+        steps = np.diff(values)
+        rises_evenly = (steps >= 0).all() and len(np.unique(steps[steps > 0].round(6))) == 1
+        if rises_evenly and name != dataset.split.column and np.corrcoef(values, times[rows])[0, 1] > 0.95:
+            yield name
 
 
 def fit_numbers(
-    features: list[Feature], numbers: Array, muted: Collection[str | None], random: np.random.Generator
+    features: list[Feature], numbers: Array, hidden: Collection[str | None], random: np.random.Generator
 ) -> tuple[Number, ...]:
-    """Centre on the median, and divide by the interquartile range or, where that is 0, by half the range."""
+    """Fit robust scaling: centre on the median, and divide by the interquartile range.
+
+    Where that is 0, half the range takes its place. The features of `hidden` columns are encoded as 0.
+    """
     rows, count = numbers.shape
-    size = min(rows, max(SAMPLE_CELLS // max(count, 1), 1000))
-    sample = np.sort(numbers[random.choice(rows, size, replace=False)].T, axis=1).astype(float)
-    lowest, highest = (extreme.reduce(numbers, axis=0).astype(float) for extreme in (np.fmin, np.fmax))
-    has_gaps = np.isnan(numbers.max(axis=0))
+    sample_size = min(rows, max(SAMPLE_CELLS // max(count, 1), 1000))
+    sample = np.sort(numbers[random.choice(rows, sample_size, replace=False)].T, axis=1).astype(float)
+    lowest = np.fmin.reduce(numbers)  # fmin and fmax skip NaN
+    highest = np.fmax.reduce(numbers)
+    has_missing = np.isnan(numbers.max(axis=0))  # whereas max passes it on
 
     fitted = []
     for j, (name, column) in enumerate(features):
-        values = sample[j][~np.isnan(sample[j])]
-        values = values if len(values) else np.nan_to_num(lowest[j : j + 1])
-        lower, median, upper = values[np.rint(np.array([0.25, 0.5, 0.75]) * (len(values) - 1)).astype(int)]
-        if column in muted or np.isnan(highest[j]):
-            fitted.append(Number(name, 0.0, 0.0, False).muted())
+        if column in hidden or np.isnan(highest[j]):
+            fitted.append(hidden_number(name))
             continue
-        low, high = inlier_range(np.concatenate([[lowest[j]], values[1:-1], [highest[j]]]))
+        values = sample[j][~np.isnan(sample[j])]
+        if not len(values):  # the sample missed the few values that there are
+            values = np.array([lowest[j]], float)
+        quartile_positions = np.rint(np.array([0.25, 0.5, 0.75]) * (len(values) - 1)).astype(int)
+        lower, median, upper = values[quartile_positions].tolist()
+        # The ends come from all rows, since the sample may have missed an outlier.
+        low, high = inlier_range(np.hstack([lowest[j], values[1:-1], highest[j]]))
         spread = upper - lower if upper > lower else high / 2 - low / 2
-        scale = float(1 / spread) if spread > np.finfo(float).tiny else 0.0
-        fitted.append(Number(name, float(median), scale, bool(has_gaps[j]), (), low, high))
+        scale = 1 / spread if spread > np.finfo(float).tiny else 0.0
+        fitted.append(Number(name, median, scale, bool(has_missing[j]), low=low, high=high))
     return tuple(fitted)
 
 
-def fit_categories(
-    columns: dict[str, Levels], subject: str | None, min_frequency: int
-) -> tuple[Category, ...]:
-    """The commonest levels of all columns share ONE_HOT_WIDTH inputs. A level seen once teaches nothing."""
-    counts = [np.bincount(codes + 1, minlength=len(names) + 1) for codes, names in columns.values()]
-    claims = [
-        seen * (seen >= max(COMMON_ROWS, COMMON_SHARE * seen.sum())) if has_many(seen) else seen
-        for seen in counts
-    ]
-    ranked = np.sort(np.concatenate([[0], *claims]))[::-1]
-    rare_count = max(ranked[ONE_HOT_WIDTH] if len(ranked) > ONE_HOT_WIDTH else 0, min_frequency - 1, 1)
+def fit_categories(dataset: Dataset, min_frequency: int) -> tuple[Category, ...]:
+    """Choose the levels that get a one-hot input: the commonest of all columns, up to ONE_HOT_WIDTH."""
+    columns = {c.name: dataset.inputs.strings[c.name] for c in dataset.columns if c.kind == "categorical"}
+    counts = {name: level_counts(cells) for name, cells in columns.items()}
+    eligible = {name: eligible_counts(count) for name, count in counts.items()}
+    # A level needs more rows than this. One that is seen once teaches nothing.
+    cutoff = max(min_frequency - 1, 1)
+    ranked = np.sort(np.concatenate([[0], *eligible.values()]))[::-1]
+    if len(ranked) > ONE_HOT_WIDTH:
+        cutoff = max(cutoff, ranked[ONE_HOT_WIDTH])
+
     fitted = []
-    for (name, cells), seen, claim in zip(columns.items(), counts, claims, strict=True):
-        levels, own = np.array(["", *cells.names], object), (claim > rare_count) & (name != subject)
+    for name, count in counts.items():
+        levels = np.array(["", *columns[name].names], object)
+        may_store = name != dataset.subject
+        has_input = (eligible[name] > cutoff) & may_store
+        is_stored = (count >= min_frequency) & may_store
+        is_stored[0] = count[0] > 0  # a missing value identifies nobody
         # Rare levels teach the network what all zeros mean. Without them, the average row is the safe guess.
-        unseen = () if seen[~own].any() else tuple((seen[own] / seen.sum()).tolist())
-        is_stored = (seen >= min_frequency) & (name != subject)
-        is_stored[0] = seen[0] > 0  # a blank tells nothing of anyone
-        commonest = levels[seen.argmax()] if is_stored[seen.argmax()] else None
-        fitted.append(Category(name, tuple(levels[own]), tuple(levels[is_stored & ~own]), unseen, commonest))
+        unseen = () if count[~has_input].any() else tuple((count[has_input] / count.sum()).tolist())
+        commonest = levels[count.argmax()] if is_stored[count.argmax()] else None
+        rare = tuple(levels[is_stored & ~has_input])
+        fitted.append(Category(name, tuple(levels[has_input]), rare, unseen, commonest))
     return tuple(fitted)
 
 
-def has_many(counts: Array) -> bool:
-    return bool(np.count_nonzero(counts) > MANY_LEVELS)
+def level_counts(cells: Levels) -> Array:
+    """Count the missing cells, whose code is −1, and then the rows of each level."""
+    return np.bincount(cells.codes + 1, minlength=len(cells.names) + 1)
+
+
+def eligible_counts(counts: Array) -> Array:
+    """Zero the counts of all but the common levels, in a column with many levels."""
+    if np.count_nonzero(counts) <= MANY_LEVELS:
+        return counts
+    return np.where(counts >= max(COMMON_ROWS, COMMON_SHARE * counts.sum()), counts, 0)
 
 
 def levels_without_input(category: Category, dataset: Dataset) -> int:
+    """Count the levels that occur in the dataset, but have no one-hot input."""
     return len(pd.unique(dataset.inputs.strings[category.name].codes)) - len(category.levels)
 
 
 def with_target_encodings(
     encoder: Encoder, numbers: Array, dataset: Dataset, random: np.random.Generator
 ) -> tuple[Encoder, Array]:
-    """Add the numbers that stand for texts and for columns of many levels."""
-    inputs = dataset.inputs
-    texts = [column.name for column in dataset.columns if column.kind == "text"]
-    many = [name for name in many_levelled(encoder, dataset) if name != dataset.subject]
-    if not texts and not many:
+    """Target-encode the texts and the columns with many levels, where that helps.
+
+    Return the encoder, and `numbers` with the out-of-fold encodings appended.
+    """
+    strings = dataset.inputs.strings
+    text_names = [column.name for column in dataset.columns if column.kind == "text"]
+    level_names = [name for name in high_cardinality_columns(encoder, dataset) if name != dataset.subject]
+    if not text_names and not level_names:
         return encoder, numbers
 
-    outputs = int(np.clip(EFFECT_CELLS // dataset.rows, 4, EFFECT_OUTPUTS))
-    target = dataset.signal(outputs)
-    residual = unexplained(encoder, numbers, dataset, target, random)
-    found: list[SparseColumn | None] = [
-        text_block(name, inputs.strings[name], encoder.min_frequency, random) for name in texts
-    ]
-    for name in many:
-        cells = encoder.cells(inputs, name)
-        left = residual if name in inputs.strings else rough(cells, residual)
-        found.append(level_block(name, cells, left, encoder.min_frequency))
-    if not (blocks := [block for block in found if block]):
+    outputs = int(np.clip(ENCODED_CELLS // dataset.rows, 4, MOST_ENCODED_OUTPUTS))
+    residual = linear_residual(encoder, numbers, dataset, dataset.signal(outputs), random)
+    candidates = [text_block(name, strings[name], encoder.min_frequency, random) for name in text_names]
+    for name in level_names:
+        cells = encoder.cells(dataset.inputs, name)
+        to_explain = residual if name in strings else without_smooth_part(cells, residual)
+        candidates.append(level_block(name, cells, to_explain, encoder.min_frequency))
+    blocks = [block for block in candidates if block]
+    if not blocks:
         return encoder, numbers
 
-    lookups, learnt, values = fit_target_encodings(
-        blocks, residual, assign_folds(dataset, random, FOLDS), dataset.weight, random
-    )
-    extra, covered = np.hstack(values), {lookup.column for lookup in lookups}
+    folds = assign_folds(dataset, random)
+    lookups, texts, encoded = fit_target_encodings(blocks, residual, folds, dataset.weight, random)
+    has_lookup = {lookup.column for lookup in lookups}  # which stores the rare levels from now on
     encoder = replace(
         encoder,
-        numbers=encoder.numbers + fit_numbers(number_features((), [*lookups, *learnt]), extra, (), random),
-        categories=tuple(c._replace(rare=()) if c.name in covered else c for c in encoder.categories),
-        target_encodings=tuple(lookups),
-        texts=tuple(learnt),
+        numbers=encoder.numbers + fit_numbers(number_features((), lookups + texts), encoded, (), random),
+        categories=tuple(c._replace(rare=()) if c.name in has_lookup else c for c in encoder.categories),
+        target_encodings=lookups,
+        texts=texts,
     )
-    return encoder, np.hstack([numbers, extra])
+    return encoder, np.hstack([numbers, encoded])
 
 
-def many_levelled(encoder: Encoder, dataset: Dataset) -> Iterator[str]:
-    """Whole numbers that repeat may be codes too, whatever their column is called."""
+def high_cardinality_columns(encoder: Encoder, dataset: Dataset) -> Iterator[str]:
+    """Find the categories with many levels, and the columns of whole numbers that repeat as codes do."""
     for category in encoder.categories:
-        others = levels_without_input(category, dataset)
-        if others > 1 and others + len(category.levels) > MANY_LEVELS:
+        without_input = levels_without_input(category, dataset)
+        if without_input > 1 and without_input + len(category.levels) > MANY_LEVELS:
             yield category.name
     columns = numeric_columns(dataset.columns)
-    if not encoder.bends or len(columns) > 100:  # so many whole numbers are pixels or counts
+    if not encoder.bends or len(columns) > MOST_CODE_COLUMNS:
         return
     for column, values in zip(columns, dataset.inputs.numbers.T, strict=True):
-        plain = not parts_of(column) and column.name != dataset.split.column
-        if (
-            plain
-            and not (values[:1000] % 1 > 0).any()
-            and MANY_LEVELS < len(pd.unique(values)) <= len(values) / 1.5
-        ):
+        has_fractions = (values[:1000] % 1 > 0).any()
+        if has_fractions or parts_of(column) or column.name == dataset.split.column:
+            continue
+        if MANY_LEVELS < len(pd.unique(values)) <= len(values) / 1.5:
             yield column.name
 
 
-def unexplained(
+def linear_residual(
     encoder: Encoder, numbers: Array, dataset: Dataset, target: Array, random: np.random.Generator
 ) -> Array:
-    """What a straight line through the measurements leaves of the target."""
+    """Subtract from the target a ridge regression on the numbers and the fully one-hot encoded categories."""
     one_hot = tuple(c for c in encoder.categories if levels_without_input(c, dataset) < 2)
-    plain = replace(encoder, categories=one_hot)
-    if not 0 < plain.width < dataset.rows / 10:
-        return np.asarray(target - target.mean(axis=0))
+    encoder = replace(encoder, categories=one_hot)
+    if not 0 < encoder.width < dataset.rows / 10:  # the regression needs ten rows for each input
+        return target - target.mean(axis=0)
 
     def matrix(rows: Array | slice) -> Array:
-        return np.asarray(plain.to_matrix(numbers[rows], dataset.inputs.take(rows)))
+        return encoder.to_matrix(numbers[rows], dataset.inputs.take(rows))
 
-    sample = random.permutation(dataset.rows)[: max(SAMPLE_CELLS // plain.width, 10 * plain.width)]
-    line = Ridge().fit(matrix(sample), target[sample])
-    chunks = (line.predict(matrix(slice(k, k + CHUNK_ROWS))) for k in range(0, dataset.rows, CHUNK_ROWS))
-    return np.asarray(target - np.concatenate(list(chunks)).reshape(target.shape))
+    sample = random.permutation(dataset.rows)[: max(SAMPLE_CELLS // encoder.width, 10 * encoder.width)]
+    ridge = Ridge().fit(matrix(sample), target[sample])
+    chunks = [ridge.predict(matrix(slice(k, k + CHUNK_ROWS))) for k in range(0, dataset.rows, CHUNK_ROWS)]
+    return target - np.concatenate(chunks).reshape(target.shape)
 
 
-def rough(codes: Array, residual: Array) -> Array:
-    """What is left once neighbouring numbers have had their say, as they do through the bins."""
+def without_smooth_part(codes: Array, residual: Array) -> Array:
+    """Subtract the residual's mean over each range of neighbouring codes, which the bins learn anyway."""
     ranks = np.unique(codes.ravel(), return_inverse=True)[1]
-    bins = ranks * (MANY_LEVELS // 4) // (ranks.max() + 1)
-    return np.asarray(residual - (level_sums(bins, residual) / np.bincount(bins)[:, None])[bins])
+    bins = ranks * SMOOTH_BINS // (ranks.max() + 1)
+    means = level_sums(bins, residual) / np.bincount(bins)[:, None]
+    return residual - means[bins]

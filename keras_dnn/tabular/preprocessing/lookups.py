@@ -1,11 +1,13 @@
-"""The two ways from a string to numbers: look the whole cell up, or add up what its words and pieces hold.
+"""Turn strings into numbers with fitted tables: look a whole cell up, or add up its words and n-grams.
 
-Both cut and compare text exactly as Keras' TextVectorization does, so that the saved graph can repeat them.
+Text is split and compared exactly as Keras' TextVectorization does it, so that the saved graph gives the same
+result. `export/graph.py` registers the versions of `look_up` and `add_up` that record that graph.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, singledispatch
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,34 +16,39 @@ import pandas as pd
 from keras_dnn.tables import Levels
 from scratch_ref.notation import Array
 
-LARGEST_CODE = 2.0**53
-CHUNK_TEXTS = 512
-MIXER = np.uint64(0x9E3779B97F4A7C15)  # spreads the characters of a piece over its 64-bit key
+LARGEST_CODE = 2.0**53  # a float holds every whole number up to here. It also stands for a missing code.
+CHUNK_TEXTS = 512  # tokenised at a time: more are faster, and take more memory
+MIXER = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of a 64-bit hash: 2**64 over the golden ratio
+
+Keys = tuple[str, ...] | tuple[int, ...]  # levels, with "" for a missing cell; or a numeric column's codes
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """Row 0 of the table is for an unknown key, and the others follow the keys."""
+    """An embedding table for one column. Row 0 is for an unknown key, and the other rows follow `keys`."""
 
     column: str
-    keys: tuple[str, ...] | tuple[int, ...]  # levels, with "" for a gap; or a numeric column's codes
+    keys: Keys
     outputs: tuple[str, ...]  # a name for each column of the table
     table: Array = field(default_factory=lambda: np.empty(0), compare=False, repr=False)
 
     @cached_property
     def rows(self) -> dict[Any, int]:
+        """The row of the table for each key."""
         return {key: row for row, key in enumerate(self.keys, start=1)}
 
     @cached_property
-    def codes(self) -> pd.Index:
+    def code_index(self) -> pd.Index:
+        """Numeric keys as an index, to look many up at once."""
         return pd.Index(self.keys, dtype=np.int64)
 
 
 @dataclass(frozen=True)
 class Terms:
-    """The words of a text column or, given `lengths`, its runs of so many characters.
+    """A vocabulary of words or, given `lengths`, of character n-grams of those lengths.
 
-    Each has a row in the table: what it adds to the outputs, and lastly to the squared length of its text.
+    Each term has a row in the table: what it adds to each output, and lastly what it adds to the squared
+    length of its text's TF-IDF vector.
     """
 
     lengths: tuple[int, ...]
@@ -50,21 +57,31 @@ class Terms:
 
     @cached_property
     def index(self) -> pd.Index:
+        """The terms in the form in which `tokenize` gives them."""
         if not self.lengths:
             return pd.Index([key.encode() for key in self.keys], dtype=object)
-        return pd.Index([piece_keys(characters(key), len(key))[0] for key in self.keys], dtype=np.uint64)
+        return pd.Index([ngram_hashes(code_points(key), len(key))[0] for key in self.keys], dtype=np.uint64)
 
-    def found_in(self, texts: Sequence[str]) -> tuple[Array, Array]:
-        """The positions of the terms in each text, one text after another, and where each text's begin."""
-        owners, keys = cut(texts, self.lengths)
-        positions, size = self.index.get_indexer(keys), len(self.keys)
-        pairs = np.sort((owners * size + positions)[positions >= 0])
-        pairs = pairs[np.diff(pairs, prepend=-1) > 0]  # a term counts once, however often it comes
-        return pairs % size, np.searchsorted(pairs, size * np.arange(len(texts) + 1))
+    def occurrences(self, texts: Sequence[str]) -> Iterator[tuple[Array, Array]]:
+        """Find which terms each text holds, a chunk of texts at a time.
+
+        A chunk is given like a CSR matrix: the terms' positions, text after text, and where each text starts.
+        """
+        size = len(self.keys)
+        for start in range(0, len(texts), CHUNK_TEXTS):
+            chunk = texts[start : start + CHUNK_TEXTS]
+            text_of_token, tokens = tokenize(chunk, self.lengths)
+            positions = self.index.get_indexer(tokens)
+            # One integer stands for each pair of a text and a known term, so one sort orders them by both.
+            pairs = np.sort((text_of_token * size + positions)[positions >= 0])
+            pairs = pairs[np.diff(pairs, prepend=-1) > 0]  # a term counts once, however often it comes
+            yield pairs % size, np.searchsorted(pairs, size * np.arange(len(chunk) + 1))
 
 
 @dataclass(frozen=True)
 class Text:
+    """The encoding of one text column: a vocabulary of words, one of n-grams, or both."""
+
     column: str
     outputs: tuple[str, ...]
     terms: tuple[Terms, ...]
@@ -72,66 +89,83 @@ class Text:
 
 @singledispatch
 def look_up(cells: Any, lookup: Lookup) -> Any:
+    """Give each cell's row of the table. The cells are `Levels`, or a column of codes from `as_code`."""
     if not isinstance(cells, Levels):
-        return lookup.table[lookup.codes.get_indexer(cells[:, 0].astype(np.int64)) + 1]
+        return lookup.table[lookup.code_index.get_indexer(cells[:, 0].astype(np.int64)) + 1]
     codes, names = present(cells)
-    return lookup.table[np.array([lookup.rows.get(name, 0) for name in names], np.intp)[codes]]
+    row_of_level = np.array([lookup.rows.get(name, 0) for name in names], np.intp)
+    return lookup.table[row_of_level[codes]]
 
 
 @singledispatch
 def add_up(cells: Any, terms: Terms) -> Any:
-    """For each cell, the sum of the rows of its terms."""
+    """Sum, for each cell, the table's rows for the terms in it."""
     codes, texts = present(cells)
     sums = []
-    for start in range(0, len(texts), CHUNK_TEXTS):
-        positions, starts = terms.found_in(texts[start : start + CHUNK_TEXTS])
-        sums += [terms.table[own].sum(axis=0) for own in np.split(positions, starts[1:-1])]
+    for positions, starts in terms.occurrences(texts):
+        sums += [terms.table[in_text].sum(axis=0) for in_text in np.split(positions, starts[1:-1])]
     return np.array(sums)[codes]
 
 
 def as_code(numbers: Any) -> Any:
-    """A whole number that fits in 64 bits, whatever the cell holds. A gap is no code."""
+    """Round numbers down to whole ones that fit in 64 bits. A missing value becomes LARGEST_CODE."""
     filled = np.where(np.isnan(numbers), LARGEST_CODE, numbers)
     return np.floor(np.minimum(np.maximum(filled, -LARGEST_CODE), LARGEST_CODE))
 
 
 def present(cells: Levels) -> tuple[Array, list[str]]:
-    """With "" for a gap. A few rows of a column with many levels keep only their own."""
+    """Give codes and names such that `names[code]` is each cell's text, with "" for a missing cell.
+
+    Where there are more levels than rows, only those that occur are named, which keeps a small batch fast.
+    """
     if len(cells.names) <= len(cells.codes):
-        return cells.codes, [*cells.names, ""]
+        return cells.codes, [*cells.names, ""]  # a missing cell's code is −1
     found, codes = np.unique(cells.codes, return_inverse=True)
-    return codes, [cells.names[code] if code >= 0 else "" for code in found.tolist()]
+    return codes, level_names(cells, found)
+
+
+def level_names(cells: Levels, codes: Array) -> list[str]:
+    """Name the levels that have these codes, with "" for a missing cell."""
+    return [cells.names[code] if code >= 0 else "" for code in codes.tolist()]
 
 
 def lowered(text: str) -> bytes:
-    """Only A to Z change, as in Keras."""
+    """Encode text as UTF-8 in lower case. Only A to Z change, as in Keras."""
     return text.encode(errors="replace").lower()
 
 
-def characters(text: str) -> Array:
+def code_points(text: str) -> Array:
+    """Give the Unicode code point of each character of the lowered text."""
     return np.frombuffer(lowered(text).decode().encode("utf-32-le"), np.uint32)
 
 
-def piece_keys(codes: Array, length: int) -> Array:
-    """A number for each run of `length` characters, which is far quicker to look up than a string."""
-    keys = np.full(max(len(codes) - length + 1, 0), length, np.uint64)
+def ngram_hashes(characters: Array, length: int) -> Array:
+    """Hash each run of `length` code points to 64 bits, which are far quicker to look up than a string."""
+    hashes = np.full(max(len(characters) - length + 1, 0), length, np.uint64)
     for k in range(length):
-        keys = keys * MIXER + codes[k : k + len(keys)]
-    return keys
+        hashes = hashes * MIXER + characters[k : k + len(hashes)]
+    return hashes
 
 
-def cut(texts: Sequence[str], lengths: Sequence[int]) -> tuple[Array, Array]:
-    """For every word, or every piece of these lengths: which text it is in, and its key."""
-    numbers = np.arange(len(texts))
+def tokenize(texts: Sequence[str], lengths: Sequence[int]) -> tuple[Array, Array]:
+    """Split texts into words or, given `lengths`, into hashed character n-grams.
+
+    Return the position of the text that each token is in, and the tokens.
+    """
+    positions = np.arange(len(texts))
     if not lengths:
         words = [lowered(text).split() for text in texts]
-        keys = np.fromiter((word for own in words for word in own), object)
-        return np.repeat(numbers, [len(own) for own in words]), keys
-    codes, owner = characters("".join(texts)), np.repeat(numbers, [len(text) for text in texts])
-    owners, pieces = [], []
+        return np.repeat(positions, list(map(len, words))), np.fromiter(chain(*words), object)
+
+    # Hash all the texts as one string, and drop the n-grams that span two of them.
+    characters = code_points("".join(texts))
+    text_of_character = np.repeat(positions, list(map(len, texts)))
+    text_of_token = []
+    tokens = []
     for length in lengths:
-        keys = piece_keys(codes, length)
-        within = owner[: len(keys)] == owner[length - 1 :]
-        owners.append(owner[: len(keys)][within])
-        pieces.append(keys[within])
-    return np.concatenate(owners), np.concatenate(pieces)
+        hashes = ngram_hashes(characters, length)
+        starts_in = text_of_character[: len(hashes)]
+        in_one_text = starts_in == text_of_character[length - 1 :]
+        text_of_token.append(starts_in[in_one_text])
+        tokens.append(hashes[in_one_text])
+    return np.concatenate(text_of_token), np.concatenate(tokens)

@@ -1,7 +1,7 @@
-"""Take a series' trend and yearly season out of the target, and leave them to the linear part.
+"""Fit a time series' trend and yearly season, which the model's linear part then adds to the members' answer.
 
-Otherwise the day of the year absorbs the trend, since it too rises all year, and the forecast falls back
-on every 1 January.
+Left to the members, the trend would be absorbed by the day of the year, since that too rises all year, and
+the forecast would fall back on every 1 January.
 """
 
 from dataclasses import replace
@@ -11,75 +11,87 @@ import numpy as np
 
 from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset
-from keras_dnn.tabular.preprocessing.encoder import Encoder, Ramp, number_features
+from keras_dnn.tabular.preprocessing.encoder import Encoder, Ramp, RampKey, hidden_number
 from scratch_ref.notation import Array
 
 NEARLY_A_YEAR = 330  # days, which twelve monthly rows span. A shorter series cannot show a yearly season.
-HARMONICS, SEASON_PIECES = (1, 2, 3), 12  # a smooth season, in straight pieces. The members add the detail.
-MOST_PIECES = 12  # of the trend. Each is a year long at least, so that it cannot follow the season.
-SAMPLE_ROWS = 50_000
+HARMONICS = (1, 2, 3)  # few, so that the season is smooth. The members add the detail.
+SEASON_PIECES = 12  # straight pieces that stand in for the harmonics. Each is one more input.
+MOST_TREND_PIECES = 12  # each is a year long at least, so that the trend cannot follow the season
+SAMPLE_ROWS = 50_000  # are plenty for so few coefficients
 
-Slopes = dict[tuple[int, Ramp], Array]  # what ŷ gains along a ramp of a number, for each output
+Slopes = dict[RampKey, Array]  # the linear part's weight on a ramp, for each output
 
 
 def with_trend(encoder: Encoder, numbers: Array, dataset: Dataset, config: Config) -> tuple[Encoder, Slopes]:
-    """Fit a piecewise-linear trend in a series' time, and give the encoder the ramps that it is made of.
+    """Fit a piecewise-linear trend and a Fourier season to a series, by least squares.
 
-    The day of the year is muted where it could only stand for the trend.
+    Return the encoder with the ramps that they are made of, and the weights on those ramps. The day of the
+    year is hidden from the members where it could only stand for the trend.
     """
     kind, column, _ = dataset.split
-    names = [feature.name for feature in number_features(encoder.columns)]
+    names = [number.name for number in encoder.numbers]
     is_date = f"{column}: time" in names
     name = f"{column}: time" if is_date else column
     if kind != "time" or name not in names or not encoder.bends:
         return encoder, {}
-    j = names.index(name)
-    clock = encoder.numbers[j]
-    if not clock.scale:
+    time = names.index(name)
+    day_of_year = time + 1  # the next of a date's parts
+    number = encoder.numbers[time]
+    if not number.scale:
         return encoder, {}
 
-    rows = np.flatnonzero(~np.isnan(numbers[:, j]))[:: dataset.rows // SAMPLE_ROWS + 1]
-    time = numbers[rows, j].astype(float)
-    years = (clock.high - clock.low) / NEARLY_A_YEAR if is_date else 0
-    knots = np.linspace(clock.low, clock.high, int(np.clip(years, 1, MOST_PIECES)) + 1)
-    ramps = [Ramp(low, high, 0.5) for low, high in pairwise(knots.tolist())]
+    rows = np.flatnonzero(~np.isnan(numbers[:, time]))[:: dataset.rows // SAMPLE_ROWS + 1]
+    years = (number.high - number.low) / NEARLY_A_YEAR if is_date else 0
     has_season = years >= 1
-    along_time = np.column_stack([ramp.at(time) for ramp in ramps])
-    waves = _waves(numbers[rows, j + 1]) if has_season else np.empty((len(rows), 0))
+    ramps = _even_ramps(number.low, number.high, int(np.clip(years, 1, MOST_TREND_PIECES)))
+    trend_terms = np.column_stack([ramp.at(numbers[rows, time].astype(float)) for ramp in ramps])
+    season_terms = _fourier_terms(numbers[rows, day_of_year]) if has_season else np.empty((len(rows), 0))
 
     # Only a squared or absolute error lets a trend be subtracted from the target and added to ŷ.
     is_additive = dataset.classes is None and config.loss != "poisson"
     target = dataset.targets(rows) if is_additive else dataset.signal(1)[rows]
-    weights = np.linalg.lstsq(np.column_stack([along_time, waves, np.ones(len(rows))]), target, rcond=1e-4)[0]
-    trend, season = weights[: len(ramps)], weights[len(ramps) : -1]
+    design = np.column_stack([trend_terms, season_terms, np.ones(len(rows))])
+    weights = np.linalg.lstsq(design, target, rcond=1e-4)[0]
+    trend, season = np.split(weights[:-1], [len(ramps)])
 
     slopes: Slopes = {}
     if is_additive:
-        slopes = {(j, ramp): weight for ramp, weight in zip(ramps, trend, strict=True)}
-    elif (waves @ season).std() < (along_time @ trend).std() / 2:
-        has_season = False
-    if is_additive and has_season:
-        days = np.linspace(0, 365, SEASON_PIECES + 1)
-        steps = np.diff(_waves(days) @ season, axis=0)
-        for (low, high), step in zip(pairwise(days.tolist()), steps, strict=True):
-            slopes[j + 1, Ramp(low, high, 0.5)] = step / 2  # a ramp rises by 2
+        slopes = {(time, ramp): weight for ramp, weight in zip(ramps, trend, strict=True)}
+        if has_season:
+            slopes |= _season_slopes(day_of_year, season)
+    elif (season_terms @ season).std() < (trend_terms @ trend).std() / 2:
+        has_season = False  # the trend stays in the target, and outweighs the season
 
-    fitted = list(encoder.numbers)
     if is_date and not has_season:
-        fitted[j + 1] = fitted[j + 1].muted()  # the day of the year follows the time
-    for k, ramp in slopes:
-        fitted[k] = fitted[k]._replace(ramps=(*fitted[k].ramps, ramp))
-    return replace(encoder, numbers=tuple(fitted)), slopes
+        fitted = list(encoder.numbers)
+        fitted[day_of_year] = hidden_number(names[day_of_year])
+        encoder = replace(encoder, numbers=tuple(fitted))
+    return encoder.with_ramps(slopes), slopes
 
 
-def _waves(day_of_year: Array) -> Array:
-    """Give the Fourier terms of the year. Whatever they add up to, it runs on smoothly at New Year."""
+def _even_ramps(low: float, high: float, count: int) -> list[Ramp]:
+    """Cover a range with ramps of equal width, each running from −1 to 1."""
+    knots = np.linspace(low, high, count + 1).tolist()
+    return [Ramp(start, end, 0.5) for start, end in pairwise(knots)]
+
+
+def _fourier_terms(day_of_year: Array) -> Array:
+    """Compute the sines and cosines of the year. Any sum of them runs on smoothly at New Year."""
     angles = 2 * np.pi / 365 * day_of_year[:, None] * HARMONICS
     return np.hstack([np.sin(angles), np.cos(angles)])
 
 
+def _season_slopes(day_of_year: int, season: Array) -> Slopes:
+    """Approximate the Fourier season by ramps of the number at position `day_of_year`."""
+    at_knots = _fourier_terms(np.linspace(0, 365, SEASON_PIECES + 1)) @ season
+    weights = np.diff(at_knots, axis=0) / 2  # a ramp rises by 2
+    ramps = _even_ramps(0, 365, SEASON_PIECES)
+    return {(day_of_year, ramp): weight for ramp, weight in zip(ramps, weights, strict=True)}
+
+
 def trend_at(slopes: Slopes, encoder: Encoder, numbers: Array) -> Array:
-    """Add up the trend for each row, as (rows, outputs). Without any, it is a single 0."""
+    """Evaluate the trend and season for each row, as (rows, outputs). Without slopes, it is a single 0."""
     total = np.zeros((1, 1))
     for (j, ramp), weight in slopes.items():
         values = np.nan_to_num(numbers[:, j].astype(float), nan=encoder.numbers[j].centre)
