@@ -1,4 +1,4 @@
-"""Why this answer, how sure it is, and the other things that people ask of a model."""
+"""Attributions, prediction intervals, row weights, decision thresholds, losses and warm starts."""
 
 from itertools import permutations
 
@@ -29,7 +29,7 @@ def features(rows, seed=0):
 
 
 @pytest.mark.parametrize("task", ["regression", "poisson", "binary", "multiclass"])
-def test_effects_add_up_and_lie_close_to_exact_shapley_values(task):
+def test_attributions_add_up_and_lie_close_to_exact_shapley_values(task):
     X, noise = features(801)
     y = X.a + 0.5 * X.a * X.b + (X.town == "Ely") + noise
     if task in ("binary", "multiclass"):
@@ -103,17 +103,17 @@ def test_a_validation_table_gives_the_score_and_has_no_say_in_the_members():
 
 
 @pytest.mark.parametrize(
-    ("wish", "score", "expected"),
+    ("option", "score", "expected"),
     [
         ({"min_precision": 0.9}, "precision", 0.9),
         ({"min_recall": 0.95}, "recall", 0.95),
         ({"costs": (1, 9)}, None, 0.1),
     ],
 )
-def test_a_threshold_is_chosen_on_held_out_rows(wish, score, expected, tmp_path):
+def test_a_threshold_is_chosen_on_held_out_rows(option, score, expected, tmp_path):
     (X, noise), (new, new_noise) = features(3000), features(8000, seed=1)
     y = pd.Series(2 * X.a + noise > 1, name="y")
-    DNNClassifier(**QUICK | {"members": 5, "epochs": 10}, **wish).fit(X, y).save(tmp_path / "m.keras")
+    DNNClassifier(**QUICK | {"members": 5, "epochs": 10}, **option).fit(X, y).save(tmp_path / "m.keras")
     model = keras_dnn.load(tmp_path / "m.keras")
     found = keras_dnn.evaluate(model, new.assign(y=2 * new.a + new_noise > 1)).metrics
     assert (found[score] if score else model.threshold_) == pytest.approx(expected, abs=0.025)
@@ -130,7 +130,7 @@ def test_a_threshold_is_chosen_on_held_out_rows(wish, score, expected, tmp_path)
     ],
     ids=str,
 )
-def test_each_loss_aims_at_its_own_middle(options, expected):
+def test_each_loss_estimates_its_own_statistic(options, expected):
     X = features(3000)[0]
     y = np.random.default_rng(1).exponential(size=3000)
     assert DNNRegressor(**QUICK | {"epochs": 10}, **options).fit(X, 50 * y).predict(

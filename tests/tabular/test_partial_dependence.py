@@ -6,7 +6,7 @@ import pytest
 
 import keras_dnn
 from keras_dnn.tabular.dataset import Split
-from keras_dnn.tabular.inspection import partial_dependence as profiles
+from keras_dnn.tabular.inspection import partial_dependence as module
 from keras_dnn.tabular.inspection.partial_dependence import partial_dependence, periods
 
 QUICK = {"engine": "numpy", "members": 1, "hidden_layer_sizes": (8,), "epochs": 5, "split": "random"}
@@ -33,10 +33,10 @@ def trained():
 @pytest.mark.parametrize("name", ["size", "colour"])
 def test_a_point_is_the_mean_prediction_with_that_value_in_every_row(trained, name):
     model, frame = trained
-    (profile,), rows = partial_dependence(model, frame, [name])
-    assert rows == len(frame) and 3 <= len(profile.values) <= profiles.POINTS
-    for one, found in ((model, profile.outputs), (model.linear(), profile.baseline)):
-        expected = [one.outputs(frame.assign(**{name: value})).mean() for value in profile.values]
+    (curve,), rows = partial_dependence(model, frame, [name])
+    assert rows == len(frame) and 3 <= len(curve.values) <= module.POINTS
+    for one, found in ((model, curve.outputs), (model.linear(), curve.baseline)):
+        expected = [one.outputs(frame.assign(**{name: value})).mean() for value in curve.values]
         assert found[:, 0] == pytest.approx(expected)
 
 
@@ -47,8 +47,8 @@ def test_a_date_is_shown_in_stretches_and_by_the_cycle_that_matters(trained):
 
 
 def test_a_text_is_shown_by_its_words(trained):
-    (profile,) = partial_dependence(*trained, ["note"]).found
-    assert profile.values[profile.baseline.argmax()] == "urgent" and len(profile.values) == profiles.LEVELS
+    (curve,) = partial_dependence(*trained, ["note"]).found
+    assert curve.values[curve.baseline.argmax()] == "urgent" and len(curve.values) == module.LEVELS
 
 
 def test_subjects_and_columns_that_do_not_vary_are_skipped(trained):
@@ -59,12 +59,12 @@ def test_subjects_and_columns_that_do_not_vary_are_skipped(trained):
 
 
 def test_the_work_is_bounded(trained, monkeypatch):
-    monkeypatch.setattr(profiles, "WORK", 1)
-    monkeypatch.setattr(profiles, "COLUMNS", 1)
+    monkeypatch.setattr(module, "WORK", 1)
+    monkeypatch.setattr(module, "COLUMNS", 1)
     found, rows = partial_dependence(*trained, ["colour", "size"])
-    assert [one.column.name for one in found] == ["colour"] and rows == profiles.ROWS[0]
+    assert [one.column.name for one in found] == ["colour"] and rows == module.ROWS[0]
 
 
-def test_periods_are_whole_years_and_a_stub_joins_its_neighbour():
+def test_periods_are_whole_years_and_a_short_one_joins_its_neighbour():
     days = pd.date_range("2001-01-01", "2011-01-03").to_numpy()
     assert [len(rows) for rows in periods(days, 8, 30)] == [365, 365, 365, 366] * 2 + [365, 368]

@@ -76,6 +76,11 @@ def test_the_verdict(y, options, verdict):
     assert verdict in trained(y, **options)[1].verdict
 
 
+@pytest.mark.parametrize(("options", "metric"), [({}, "RMSE"), ({"loss": "absolute"}, "MAE")])
+def test_the_verdict_names_the_metric_that_decides(options, metric):
+    assert f"judged by {metric}" in trained(lambda t, e: t.x0 + e, epochs=1, **options)[1].verdict
+
+
 def test_the_training_table_is_recognised_in_any_order_and_in_part(tmp_path):
     frame, result = trained(lambda t, e: t.x0 + e, rows=2000, epochs=1)
     result.estimator.save(tmp_path / "m.keras")

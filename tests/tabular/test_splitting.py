@@ -48,8 +48,8 @@ def shuffled(frame):
     return frame.sample(frac=1, random_state=0)
 
 
-def dataset_of(frame, **wishes):
-    return load_problem(frame, {}, {"target": "y"}, SplitRequest(**wishes)).dataset
+def dataset_of(frame, **request):
+    return load_problem(frame, {}, {"target": "y"}, SplitRequest(**request)).dataset
 
 
 def birth_dates(t, random):
@@ -72,6 +72,12 @@ def walk(t, random):
 def runs(machines=10, doses=8, each=4):
     frame = visits(machines, doses * each).drop(columns="c")
     return frame.assign(b=frame.b // each)
+
+
+def sorted_by_class():
+    """One measurement of four tells the class, and so it drifts with the row number."""
+    frame = independent(600, a=lambda t, r: t.index, y=lambda t, r: t.index // 50 % 2 == 0)
+    return frame.assign(b=rng().random(600), c=rng().exponential(size=600), d=9 * frame.y + frame.x)
 
 
 TABLES = {
@@ -99,6 +105,7 @@ TABLES = {
         ),
         "time",
     ),
+    "a shuffled series of years": (lambda: shuffled(series(100).assign(a=np.arange(1920, 2020))), "time"),
     "a short series": (lambda: series(40), "time"),
     "a row number that is time": (
         lambda: independent(a=lambda t, r: t.index, y=walk, x=walk, **dict.fromkeys("bcde", walk)),
@@ -106,6 +113,7 @@ TABLES = {
     ),
     "a few visits of many people": (visits, "group"),
     "shuffled visits": (lambda: shuffled(visits()), "group"),
+    "shuffled people with as many rows each": (lambda: shuffled(visits().drop(columns=["b", "c"])), "group"),
     "two visits each, by name": (lambda: visits(200, 2).assign(a=lambda t: "P" + t.a.astype(str)), "group"),
     "visits with a class": (lambda: visits().assign(y=lambda t: t.y > 1), "group"),
     "a few years of many firms": (lambda: visits(80, 12).assign(b=lambda t: 2000 + t.b), "group"),
@@ -130,6 +138,17 @@ TABLES = {
             a=lambda t, r: t.index,
             y=lambda t, r: t.y + effect(t.a // 50, r),
             **dict.fromkeys("bcde", lambda t, r: t.y + r.normal(size=len(t))),
+        ),
+        "random",
+    ),
+    "the row number of a file sorted by class": (sorted_by_class, "random"),
+    "a date that is mostly missing": (
+        lambda: series().assign(a=lambda t: t.a.where(t.index % 3 == 0)),
+        "random",
+    ),
+    "a faint trend in a long table": (
+        lambda: independent(
+            100_000, a=lambda t, r: 1990 + t.index // 5000, y=lambda t, r: t.y + 0.006 * (t.a - 1990)
         ),
         "random",
     ),
@@ -173,7 +192,16 @@ def test_the_split_follows_the_values(name):
     assert dataset_of(make()).split[:2] == (kind, None if kind == "random" else "a")
 
 
-def test_a_series_is_scored_on_later_rows_and_its_latest_always_teach():
+def test_unix_seconds_of_the_1990s_are_a_calendar_if_named_as_time():
+    frame = shuffled(series().assign(a=8e8 + 86_400 * np.arange(600))).rename(columns={"a": "time"})
+    assert dataset_of(frame).split[:2] == ("time", "time")
+
+
+def test_the_reason_for_a_panel_names_both_columns():
+    assert dataset_of(series(200, 12)).split.reason.endswith("each 'b' has one row for each 'a'")
+
+
+def test_a_series_is_scored_on_later_rows_and_its_latest_are_never_held_out():
     dataset = dataset_of(shuffled(series(200, 3)))
     days = dataset.frame.a.to_numpy()
     folds = scoring_folds(dataset, rng())
@@ -221,27 +249,27 @@ def test_the_printed_score_is_what_new_people_get_and_known_ones_profit():
 
 
 @pytest.mark.parametrize(
-    ("wish", "expected"),
+    ("option", "expected"),
     [
         ({"split": "random"}, ("random", None)),
         ({"time": "B"}, ("time", "b")),
         ({"group": "b"}, ("group", "b")),
     ],
 )
-def test_the_user_overrules_the_split(wish, expected):
-    assert dataset_of(visits(), **wish).split == (*expected, "as asked")
+def test_the_user_overrules_the_split(option, expected):
+    assert dataset_of(visits(), **option).split == (*expected, "as asked")
 
 
 @pytest.mark.parametrize(
-    ("wish", "message"),
+    ("option", "message"),
     [({"time": "a", "group": "a"}, "Keep one"), ({"time": "b"}, "holds text"), ({"split": "time"}, "one of")],
 )
-def test_an_impossible_wish_is_refused(wish, message):
+def test_an_impossible_split_is_refused(option, message):
     with pytest.raises(keras_dnn.InputError, match=message):
-        dataset_of(series(50, 4), **wish)
+        dataset_of(series(50, 4), **option)
 
 
-def test_an_estimator_warns_of_dependence_and_takes_the_same_wishes():
+def test_an_estimator_warns_of_dependence_and_takes_the_same_split_options():
     X = visits()
     y, model = X.pop("y"), DNNRegressor(**QUICK | {"epochs": 1})
     with pytest.warns(DataWarning, match="split='random'"):

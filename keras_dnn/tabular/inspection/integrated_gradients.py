@@ -1,7 +1,7 @@
-"""Why this answer: integrated gradients, by the reference's own backward pass.
+"""Attribute a prediction to the columns by integrated gradients, with the reference's own backward pass.
 
-Walk in a straight line from a typical row to this one. On the way, each input's effect gathers how far it
-moves, times how steeply ŷ depends on it. Together the effects add up to the change in ŷ.
+Follow the straight line from a typical row to the given one. An input's attribution is the distance that it
+moves, times the mean gradient along the line. The attributions add up to the change in the prediction.
 """
 
 from dataclasses import replace
@@ -14,98 +14,148 @@ from keras_dnn.tables import Levels
 from keras_dnn.tabular.ensemble.averaging import BLOCK_ROWS
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_columns
-from scratch_ref import Examples, backward, forward
-from scratch_ref.notation import Array
+from scratch_ref import Architecture, Examples, backward, forward
+from scratch_ref.notation import Array, Parameters, Trace
 
-STOPS = 6  # on the way, placed as Gauss and Legendre would
-TINY = 1e-12
+NODES = 6  # of the Gauss-Legendre quadrature along the line. Each costs a forward and a backward pass.
+TINY = 1e-12  # keeps a probability away from 0 and 1
 
 
 def integrated_gradients(model: TableModel, X: pd.DataFrame | Array | Inputs) -> pd.DataFrame:
-    """By original column: in the target's units, or in log-odds of the positive or predicted class."""
+    """Compute each row's attributions, with a column for each column that the model reads.
+
+    They are in the target's units, or in log-odds of the positive class, or of the predicted one of several.
+    """
     if model.classes is None and model.units > 1:
-        raise InputError("Reasons need a model that predicts one number, or a class.")
-    names, walk = [column.name for column in in_use(model.columns)], PathIntegral(model)
+        raise InputError(
+            f"Reasons need a model that predicts a class or one number; this one predicts {model.units}."
+        )
+    names = [column.name for column in in_use(model.columns)]
+    path = PathIntegral(model)
 
-    def in_blocks(matrix: Array) -> Array:
-        return np.vstack([walk.to(matrix[k : k + BLOCK_ROWS]) for k in range(0, len(matrix), BLOCK_ROWS)])
+    def attribute_in_blocks(matrix: Array) -> Array:
+        starts = range(0, len(matrix), BLOCK_ROWS)
+        return np.vstack([path.attribute(matrix[start : start + BLOCK_ROWS]) for start in starts])
 
-    return pd.DataFrame(model.apply(in_blocks, X, len(names)), columns=names)
+    return pd.DataFrame(model.apply(attribute_in_blocks, X, len(names)), columns=names)
 
 
 def top_attributions(model: TableModel, inputs: Inputs, count: int) -> dict[str, Array]:
+    """Give each row's `count` largest attributions, as the columns reason_1, effect_1, reason_2 and so on."""
     table = integrated_gradients(model, inputs)
-    values, answers = table.to_numpy(), {}
-    for k, chosen in enumerate(np.argsort(-np.abs(values), axis=1, kind="stable").T[:count], start=1):
-        answers[f"reason_{k}"] = table.columns.to_numpy()[chosen]
-        answers[f"effect_{k}"] = values[np.arange(len(values)), chosen]
+    values = table.to_numpy()
+    largest_first = np.argsort(-np.abs(values), axis=1, kind="stable")
+    answers = {}
+    for rank, columns in enumerate(largest_first.T[:count], start=1):
+        answers[f"reason_{rank}"] = table.columns.to_numpy()[columns]
+        answers[f"effect_{rank}"] = values[np.arange(len(values)), columns]
     return answers
 
 
 def reference_row(model: TableModel) -> Array:
-    """Encoded: each number at its median, each category at its commonest level, and no known subject."""
+    """Encode the typical row: each number's median, each category's commonest level, and no known subject."""
     encoder = model.encoder
     strings = {c.name: Levels(np.zeros(1, np.intp), [c.commonest or ""]) for c in encoder.categories}
     inputs = Inputs(np.full((1, len(numeric_columns(model.columns))), np.nan), strings)
-    matrix: Array = encoder.to_matrix(np.array([[number.centre for number in encoder.numbers]]), inputs)
-    if encoder.subject:
+    medians = np.array([[number.centre for number in encoder.numbers]])
+    matrix: Array = encoder.to_matrix(medians, inputs)
+    if encoder.subject:  # its target encoding is in the last columns
         matrix[:, -model.units :] = 0
     return matrix
 
 
 class PathIntegral:
+    """Integrates a model's gradient along the lines from its reference row.
+
+    In the methods, `chosen` is one-hot, and marks the output that is explained for each row.
+    """
+
     def __init__(self, model: TableModel) -> None:
-        self.model, self.start = model, reference_row(model)
-        self.at_start = model.respond(self.start)
+        self.model = model
+        self.start = reference_row(model)
+        self.start_outputs = model.respond(self.start)
         self.members = model.ensemble.quick
 
-    def to(self, matrix: Array) -> Array:
-        model, step, outputs = self.model, matrix - self.start, self.model.respond(matrix)
-        chosen = np.eye(model.units)[model.choices(outputs) if model.task == "multiclass" else [0]]
-        stops, shares = np.polynomial.legendre.leggauss(STOPS)
-        slope = sum(
-            share / 2 * self.gradient(self.start + (stop + 1) / 2 * step, chosen)
-            for stop, share in zip(stops, shares, strict=True)
-        )
+    def attribute(self, matrix: Array) -> Array:
+        """Compute the attributions of encoded rows, as (rows, columns in use)."""
+        model = self.model
+        outputs = model.respond(matrix)
+        explained = model.choices(outputs) if model.task == "multiclass" else [0]
+        chosen = np.eye(model.units)[explained]
+
+        step = matrix - self.start
+        mean_gradient = np.zeros(matrix.shape)
+        for node, weight in zip(*np.polynomial.legendre.leggauss(NODES), strict=True):
+            point = self.start + (node + 1) / 2 * step  # the nodes lie between −1 and 1
+            mean_gradient += weight / 2 * self.gradient(point, chosen)
         if model.linear_part:
-            others = (1 - chosen) * outputs / ((1 - chosen) * outputs).sum(axis=1, keepdims=True).clip(TINY)
-            slope = slope + (chosen - others) @ model.linear_part.parameters["W1"]
-        found = np.zeros((len(in_use(model.columns)), len(matrix)))
-        np.add.at(found, model.encoder.owners, (slope * step).T)
+            # A class's log-odds rise with its own logit, and fall with each other one by that class's share.
+            others = (1 - chosen) * outputs
+            shares = others / others.sum(axis=1, keepdims=True).clip(TINY)
+            mean_gradient += (chosen - shares) @ model.linear_part.parameters["W1"]
 
-        # What the few stops have missed, or a bound has cut off, is shared out by size.
-        missed = self.scale(outputs, chosen) - self.scale(self.at_start, chosen) - found.sum(axis=0)
-        sizes = np.abs(found)
-        return np.asarray(found + missed * (sizes / sizes.sum(axis=0).clip(np.finfo(float).tiny))).T + 0.0
+        # Add up the inputs that each column was encoded into.
+        attributions = np.zeros((len(in_use(model.columns)), len(matrix)))
+        np.add.at(attributions, model.encoder.owners, (mean_gradient * step).T)
 
-    def scale(self, outputs: Array, chosen: Array) -> Array:
-        value = (outputs * chosen).sum(axis=1)
+        # What the quadrature has missed, or a bound on ŷ has cut off, is shared out by size.
+        change = self.explained_value(outputs, chosen) - self.explained_value(self.start_outputs, chosen)
+        missed = change - attributions.sum(axis=0)
+        sizes = np.abs(attributions)
+        attributions += missed * (sizes / sizes.sum(axis=0).clip(np.finfo(float).tiny))
+        return attributions.T + 0.0  # turns −0 into 0
+
+    def explained_value(self, outputs: Array, chosen: Array) -> Array:
+        """Give the value that the attributions add up to: ŷ, or the log-odds of the chosen class."""
+        value: Array = (outputs * chosen).sum(axis=1)
         if self.model.classes is None:
-            return np.asarray(value)
-        value = value.clip(TINY, 1 - TINY)
-        return np.asarray(np.log(value / (1 - value)))
+            return value
+        probability = value.clip(TINY, 1 - TINY)
+        return np.asarray(np.log(probability / (1 - probability)))
 
     def gradient(self, matrix: Array, chosen: Array) -> Array:
-        """Of the members' average, on the scale of the effects."""
-        X, total, value, rest = matrix.T.astype(np.float32), np.zeros(matrix.shape), 0.0, 0.0
+        """Compute the gradient of the members' average, or of its log-odds, with respect to the inputs."""
+        X = matrix.T.astype(np.float32)
+        total = np.zeros(matrix.shape)
+        p = not_p = 0.0  # the sums of the members' weighted probabilities, for the chosen class and against
         for arch, parameters, weight in self.members:
             inputs = arch.layer_sizes[0]
             cache = forward(arch, parameters, X[:inputs])
             A = cache[f"A{arch.L}"]
-            own = (A * chosen.T).sum(axis=0)
-            if arch.task == "regression":
-                dZ = A if arch.loss == "poisson" else np.ones_like(A)
+            output = (A * chosen.T).sum(axis=0)
+            # The derivative of the chosen output with respect to the last layer's Z.
+            if arch.task != "regression":
+                dZ = output * (chosen.T - A)
+            elif arch.loss == "poisson":
+                dZ = A
             else:
-                dZ = own * (chosen.T - A)
-            # With squared error and Y = 0, the pass starts from 2A / nL, so any dZ can be slipped in as A.
-            size = np.abs(W := parameters[f"W{arch.L}"]).max() or 1
-            plain, Y = replace(arch, task="regression", loss="squared", l2=0), np.zeros(A.shape, np.float32)
-            cache[f"A{arch.L}"] = (dZ * len(A) / 2).astype(np.float32)
-            scaled = parameters | {f"W{arch.L}": (W / size).astype(np.float32)}
-            gradients = backward(plain, scaled, Examples(X[:inputs], Y), cache)
-            first = gradients["dU1" if arch.normalises(1) else "dZ1"]
-            total[:, :inputs] += weight * size * (first.T @ scaled["W1"]).astype(float)
-            value, rest = value + weight * own, rest + weight * (1 - own)
+                dZ = np.ones_like(A)
+            scale, gradient = _backpropagate(arch, parameters, X[:inputs], cache, dZ)
+            total[:, :inputs] += weight * scale * gradient
+            p += weight * output
+            not_p += weight * (1 - output)
         if self.model.classes is None:
             return total / len(self.members)
-        return np.asarray(total * len(self.members) / np.maximum(value * rest, TINY)[:, None])
+        # The derivative of log(p / (1 − p)) is 1 / (p (1 − p)).
+        return np.asarray(total * len(self.members) / np.maximum(p * not_p, TINY)[:, None])
+
+
+def _backpropagate(
+    arch: Architecture, parameters: Parameters, X: Array, cache: Trace, dZ: Array
+) -> tuple[float, Array]:
+    """Carry a gradient `dZ` at the last layer back to the inputs. Return it as a scale and a matrix.
+
+    The reference's `backward` starts from a loss. With squared error and Y = 0 its first gradient is
+    2A / outputs, so writing dZ × outputs / 2 into the cache as A makes it start from dZ.
+    """
+    cache[f"A{arch.L}"] = (dZ * len(dZ) / 2).astype(np.float32)
+    squared_error = replace(arch, task="regression", loss="squared", l2=0)
+    examples = Examples(X, np.zeros(dZ.shape, np.float32))
+
+    W = parameters[f"W{arch.L}"]
+    scale = np.abs(W).max() or 1  # the last layer is in the target's units, which may not fit in float32
+    parameters = parameters | {f"W{arch.L}": (W / scale).astype(np.float32)}
+
+    gradients = backward(squared_error, parameters, examples, cache)
+    at_first_layer = gradients["dU1" if arch.normalises(1) else "dZ1"]
+    return scale, (at_first_layer.T @ parameters["W1"]).astype(float)

@@ -1,7 +1,8 @@
-"""Fit prediction intervals by conformal prediction, from the errors on held-out rows.
+"""Fit prediction intervals by normalised conformal prediction, from the errors on held-out rows.
 
-Each error is divided by its row's likely error, so that an interval is wide where the model is unsure. Where
-the targets pile up at a bound such as 0, errors near it are lopsided, so each band of ŷ gets quantiles.
+Each error is divided by its row's likely error, so that an interval is wide where the model is unsure.
+Where the targets pile up at a bound such as 0, the errors near it are skewed. Each band of ŷ then gets its
+own quantiles (Mondrian conformal prediction).
 """
 
 import numpy as np
@@ -11,23 +12,32 @@ from keras_dnn.tabular.ensemble.calibration import HeldOut
 from keras_dnn.tabular.model import ConformalIntervals, TableModel
 from scratch_ref.notation import Array
 
-FEWEST_ERRORS = 20
-KNOT_ROWS, MOST_KNOTS = 60, 12  # for the curve of the mean error against ŷ
-GROUP_ROWS, MOST_GROUPS = (
-    120,
-    8,
-)  # more groups follow the errors' shape better, but their quantiles are noisier
-ROWS, CELLS = (1000, 20_000), 4_000_000  # are plenty to set an interval: the wider, the fewer rows
-LEVELS = np.linspace(0, 1, 401)
+FEWEST_ERRORS = 20  # Fewer say nothing about the tails.
+CELLS = 4_000_000  # rows × inputs to fit on. More would cost time, and hardly move an interval.
+ROWS = (1000, 20_000)  # fewest and most, whatever the width
+
+# The curve of the mean error against ŷ. More knots follow it better, but each is noisier.
+KNOT_ROWS = 60
+MOST_KNOTS = 12
+# The bands of ŷ. More follow the errors' shape better, but their quantiles are noisier.
+BAND_ROWS = 120
+MOST_BANDS = 8
+
+PENALTIES = 4.0 ** np.arange(1, 11)  # of the ridge regression. All are strong, since errors are noisy.
+LOG_FLOOR = 0.2  # is added to a relative error, or those near 0 would dominate the logarithms
+LEVELS = np.linspace(0, 1, 401)  # at which the quantiles are saved
 
 
 def interval_step(rows: int, width: int) -> int:
-    """Every so many of the held-out rows are enough."""
+    """Give the step at which to sample the held-out rows, so that the fit stays quick."""
     return int(rows // np.clip(CELLS // width, *ROWS)) + 1
 
 
 def fit_intervals(model: TableModel, held_out: HeldOut) -> ConformalIntervals | None:
-    """Learn each row's likely error from its ŷ and its inputs, and the quantiles of the scaled errors."""
+    """Learn each row's likely error from its ŷ and its inputs, and the quantiles of the scaled errors.
+
+    Return None unless the model predicts one number and there are enough held-out rows.
+    """
     if model.classes is not None or model.units > 1 or len(held_out.outputs) < FEWEST_ERRORS:
         return None
     rows = slice(None, None, interval_step(*held_out.matrix.shape))
@@ -35,43 +45,50 @@ def fit_intervals(model: TableModel, held_out: HeldOut) -> ConformalIntervals | 
     errors = held_out.targets[rows, 0] - outputs
     weight = np.ones(len(errors)) if held_out.weight is None else held_out.weight[rows] + 1e-12
     weight = weight / weight.mean()
-    sizes = np.abs(errors) + max(1e-3 * np.average(np.abs(errors), weights=weight), np.finfo(float).tiny)
+    floor = max(1e-3 * np.average(np.abs(errors), weights=weight), np.finfo(float).tiny)
+    sizes = np.abs(errors) + floor  # never 0, so that they can be divided by
 
-    parts = np.array_split(np.argsort(outputs), np.clip(len(errors) // KNOT_ROWS, 1, MOST_KNOTS))
+    # First, the mean size of an error as a piecewise linear function of ŷ.
+    knot_count = np.clip(len(errors) // KNOT_ROWS, 1, MOST_KNOTS)
+    parts = np.array_split(np.argsort(outputs), knot_count)
     knots = [outputs[part].mean() for part in parts]
     mean_sizes = [np.average(sizes[part], weights=weight[part]) for part in parts]
-    by_output = np.interp(outputs, knots, mean_sizes)
+    size_by_output = np.interp(outputs, knots, mean_sizes)
 
-    # A row's own error must have no say in its likely error, so the ridge's leave-one-out values are used.
-    ridge = RidgeCV(4.0 ** np.arange(1, 11), scoring="neg_mean_squared_error", store_cv_results=True)
-    ridge.fit(held_out.matrix[rows].astype(float), np.log(sizes / by_output + 0.2), weight)
-    tilt = ridge.cv_results_[:, list(ridge.alphas).index(ridge.alpha_)] - ridge.intercept_
-    limits = np.quantile(tilt, [0.005, 0.995])
-    scaled = errors / (by_output * np.exp(tilt.clip(*limits) - limits.mean()))
+    # Second, a factor on it whose logarithm is linear in the inputs. A row's own error must have no say in
+    # its likely error, so the leave-one-out predictions are used. With `scoring`, cv_results_ holds those.
+    ridge = RidgeCV(PENALTIES, scoring="neg_mean_squared_error", store_cv_results=True)
+    ridge.fit(held_out.matrix[rows].astype(float), np.log(sizes / size_by_output + LOG_FLOOR), weight)
+    log_factor = ridge.cv_results_[:, list(PENALTIES).index(ridge.alpha_)] - ridge.intercept_
+    limits = np.quantile(log_factor, [0.005, 0.995])  # or a far-off row could get any width
+    likely_error = size_by_output * np.exp(log_factor.clip(*limits) - limits.mean())
 
-    cuts = _group_cuts(outputs, weight) if model.bounds else []
-    group = np.searchsorted(cuts, outputs)
-    quantiles = [_quantiles(scaled[group == k], weight[group == k]) for k in range(len(cuts) + 1)]
+    scaled = errors / likely_error
+    cuts = _band_cuts(outputs, weight) if model.bounds else []
+    band = np.searchsorted(cuts, outputs)
+    quantiles = [_conformal_quantiles(scaled[band == k], weight[band == k]) for k in range(len(cuts) + 1)]
     fields = (knots, mean_sizes, ridge.coef_, limits, quantiles, cuts)
     return ConformalIntervals(*(tuple(np.ravel(field).tolist()) for field in fields))
 
 
-def _group_cuts(outputs: Array, weight: Array) -> list[float]:
-    """Choose the values of ŷ that part the rows into groups of about equal weight. Ties stay together."""
-    effective_rows = weight.sum() ** 2 / (weight @ weight)
-    groups = int(np.clip(effective_rows // GROUP_ROWS, 1, MOST_GROUPS))
+def _band_cuts(outputs: Array, weight: Array) -> list[float]:
+    """Choose the values of ŷ that part the rows into bands of about equal weight. Ties stay together."""
+    effective_rows = weight.sum() ** 2 / (weight @ weight)  # Kish's effective sample size
+    bands = int(np.clip(effective_rows // BAND_ROWS, 1, MOST_BANDS))
     cuts: list[float] = []
-    for cut in np.quantile(outputs, np.arange(1, groups) / groups, weights=weight, method="inverted_cdf"):
-        below = (outputs <= cut) & (outputs > max(cuts, default=-np.inf))
-        if min(below.sum(), (outputs > cut).sum()) >= GROUP_ROWS / 2:
+    for cut in np.quantile(outputs, np.arange(1, bands) / bands, weights=weight, method="inverted_cdf"):
+        previous = max(cuts, default=-np.inf)
+        rows_in_band = np.sum((outputs > previous) & (outputs <= cut))
+        rows_above = np.sum(outputs > cut)
+        if min(rows_in_band, rows_above) >= BAND_ROWS / 2:
             cuts.append(cut)
     return cuts
 
 
-def _quantiles(values: Array, weight: Array) -> Array:
-    """Give the weighted quantiles at LEVELS, with room for one more row, as conformal prediction asks."""
+def _conformal_quantiles(values: Array, weight: Array) -> Array:
+    """Give the weighted quantiles at LEVELS. With equal weights, the k-th of n values lies at k / (n + 1)."""
     order = np.argsort(values)
-    reached = (weight[order].cumsum() - weight[order] / 2 + weight.mean() / 2) / (
-        weight.sum() + weight.mean()
-    )
-    return np.asarray(np.interp(LEVELS, reached, values[order]))
+    midpoints = weight[order].cumsum() - weight[order] / 2
+    new_row = weight.mean()  # conformal prediction leaves room for the row to be predicted
+    positions = (midpoints + new_row / 2) / (weight.sum() + new_row)
+    return np.asarray(np.interp(LEVELS, positions, values[order]))

@@ -1,4 +1,4 @@
-"""Find what would make a model look better than it should: columns that give the target away."""
+"""Detect target leakage: columns from which the target can be computed exactly."""
 
 from collections.abc import Iterator
 
@@ -11,66 +11,84 @@ from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.preprocessing.inputs import numeric_columns
 from scratch_ref.notation import Array
 
-TELLING_ROWS = 30  # in fewer, a match may be luck
-FIRST_LOOK = 2000  # rows, which clear most columns
-MOST_TERMS, MOST_CANDIDATES = 6, 200
-EXACT = 2e-5  # of the target's variance is left, as by rounding
+FEWEST_ROWS = 30  # In fewer, a match may be luck.
+SAMPLE_ROWS = 2000  # to search for a formula in. An exact one shows in a sample, and more would cost time.
+MOST_CANDIDATES = 200  # columns in the regression. More would find rarer formulas, and cost time.
+MOST_TERMS = 6  # A longer formula is more likely a real relation than a leak.
+EXACT = 2e-5  # the share of the target's variance that rounding may leave unexplained
+COMPLETE = 0.95  # the share of a column's values that must be usable, since the other rows are left out
 
 
 def find_leaks(dataset: Dataset) -> Iterator[Notice]:
-    """Columns that hold the target: under other labels, in other units, or as their sum or product."""
-    if dataset.rows < TELLING_ROWS or dataset.truth.ndim > 1:
+    """Warn of columns that hold the target: under other labels, in other units, or as a sum or product."""
+    if dataset.rows < FEWEST_ROWS or dataset.truth.ndim > 1:
         return
-    numbers = {
-        c.name: x for c, x in zip(numeric_columns(dataset.columns), dataset.inputs.numbers.T, strict=True)
-    }
+    names = [column.name for column in numeric_columns(dataset.columns)]
     if dataset.classes is None:
-        with np.errstate(all="ignore"):
-            found = list(_formulas(numbers, dataset.truth))
+        leaks = _find_formulas(np.array(names, object), dataset.inputs.numbers, dataset.truth)
     else:
-        columns = numbers | {name: cells.codes for name, cells in dataset.inputs.strings.items()}
-        found = [[name] for name, values in columns.items() if _relabels(values, dataset.truth)]
-    for names in found:
-        quoted = listing([repr(name) for name in names], most=MOST_TERMS)
-        subject, it = (
-            (f"Columns {quoted} together give", "them") if names[1:] else (f"Column {quoted} gives", "it")
-        )
+        columns = dict(zip(names, dataset.inputs.numbers.T, strict=True))
+        columns |= {name: cells.codes for name, cells in dataset.inputs.strings.items()}
+        leaks = [[name] for name, values in columns.items() if _is_relabelling(values, dataset.truth)]
+
+    for leak in leaks:
+        quoted = listing([repr(name) for name in leak], most=MOST_TERMS)
+        if len(leak) == 1:
+            subject = f"Column {quoted} gives"
+            pronoun = "it"
+        else:
+            subject = f"Columns {quoted} together give"
+            pronoun = "them"
         yield Notice(
             f"{subject} the target away in every row, so the score may be too good. ",
-            f"If new rows will not have {it}, leave {it} out with ",
+            f"If new rows will not have {pronoun}, leave {pronoun} out with ",
             Option("drop"),
             ".",
             topic="leak",
-            column=names[0],
+            column=leak[0],
         )
 
 
-def _relabels(values: Array, truth: Array) -> bool:
-    """Numbered in order of appearance, the two are the same."""
-    return all(
-        np.array_equal(pd.factorize(values[rows], use_na_sentinel=False)[0], pd.factorize(truth[rows])[0])
-        for rows in (slice(TELLING_ROWS), slice(None))
-    )
+def _is_relabelling(values: Array, truth: Array) -> bool:
+    """Tell whether the values match the classes one to one: numbered by appearance, the two are equal."""
+    for rows in (slice(FEWEST_ROWS), slice(None)):  # the first few rows clear most columns quickly
+        numbered = pd.factorize(values[rows], use_na_sentinel=False)[0]
+        if not np.array_equal(numbered, pd.factorize(truth[rows])[0]):
+            return False
+    return True
 
 
-def _formulas(numbers: dict[str, Array], truth: Array) -> Iterator[list[str]]:
-    rows = np.random.default_rng(0).choice(len(truth), min(len(truth), FIRST_LOOK), replace=False)
-    table = np.column_stack([*(values[rows] for values in numbers.values()), truth[rows]]).astype(float)
-    for form in (table, np.log(table)):  # a product is a sum of logarithms
-        usable = np.isfinite(form).mean(axis=0) > 0.95
-        form = form[np.isfinite(form[:, usable]).all(axis=1)] if usable[-1] else form[:0]
-        if len(form) < TELLING_ROWS:
-            continue
-        form = form / np.abs(form).max(axis=0)
-        form = np.nan_to_num((form - form.mean(axis=0)) / form.std(axis=0)) * usable
-        X, y, names = form[:, :-1], form[:, -1], np.array(list(numbers), object)
-        closeness = np.abs(y @ X) / len(y)
-        if (copies := 1 - closeness**2 < EXACT).any():
-            yield from ([name] for name in names[copies])
-            return
-        terms = np.argsort(-closeness)[: min(MOST_CANDIDATES, len(y) // 3)]
-        terms = terms[np.abs(np.linalg.lstsq(X[:, terms], y)[0]) > np.sqrt(EXACT)]
-        residual = y - X[:, terms] @ np.linalg.lstsq(X[:, terms], y)[0]
-        if 0 < len(terms) <= MOST_TERMS and residual.var() < EXACT:
-            yield names[np.sort(terms)].tolist()
-            return
+@np.errstate(all="ignore")
+def _find_formulas(names: Array, numbers: Array, truth: Array) -> list[list[str]]:
+    """List the sets of columns that give the target exactly, as a weighted sum or else as a product."""
+    rows = np.random.default_rng(0).choice(len(truth), min(len(truth), SAMPLE_ROWS), replace=False)
+    table = np.column_stack([numbers[rows], truth[rows]]).astype(float)
+    # A product is a sum of logarithms.
+    return _find_exact_sums(names, table) or _find_exact_sums(names, np.log(table))
+
+
+def _find_exact_sums(names: Array, table: Array) -> list[list[str]]:
+    """List the sets of columns on which a least-squares fit of the last column leaves no residual."""
+    usable = np.isfinite(table).mean(axis=0) > COMPLETE
+    table = table[np.isfinite(table[:, usable]).all(axis=1)]
+    if not usable[-1] or len(table) < FEWEST_ROWS:
+        return []
+    table = table / np.abs(table).max(axis=0)  # or a square could overflow
+    table = np.nan_to_num((table - table.mean(axis=0)) / table.std(axis=0))
+    table[:, ~usable] = 0
+    X = table[:, :-1]
+    y = table[:, -1]
+
+    correlation = np.abs(y @ X) / len(y)
+    is_copy = 1 - correlation**2 < EXACT
+    if is_copy.any():
+        return [[name] for name in names[is_copy]]
+
+    # Regress on the most correlated columns, and then again on those whose coefficient is not 0.
+    candidates = np.argsort(-correlation)[: min(MOST_CANDIDATES, len(y) // 3)]
+    coefficients = np.linalg.lstsq(X[:, candidates], y)[0]
+    terms = candidates[np.abs(coefficients) > np.sqrt(EXACT)]
+    residual = y - X[:, terms] @ np.linalg.lstsq(X[:, terms], y)[0]
+    if 0 < len(terms) <= MOST_TERMS and residual.var() < EXACT:
+        return [names[np.sort(terms)].tolist()]
+    return []

@@ -1,13 +1,12 @@
-"""Partial dependence: how the prediction changes with one column, while the others stay as they are.
+"""Partial dependence: how the mean prediction changes with one column, while the others stay as they are.
 
-Each point stands for a group of rows, such as those of one level or one month. A fixed sample of rows
-takes that group's cells in the one column, and the point is their mean ŷ.
+Each point of a curve stands for a group of rows, such as those of one level or one month. A fixed sample
+of rows takes that group's values in the one column, and the point is the sample's mean ŷ.
 """
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,104 +19,133 @@ from keras_dnn.tabular.model_selection.splitting import time_blocks
 from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_columns, to_inputs
 from scratch_ref.notation import Array
 
-COLUMNS, POINTS, LEVELS = 6, 30, 12
-WORK = 5 * 10**10  # multiplications to spend: a second or two
-ROWS = 20, 300  # in the sample, fewest and most
-SOURCE_ROWS = 10_000  # that the groups are made from
-TAIL = 0.01  # of a number's values, left out at each end
-FEWEST_PERIODS = 8
-CYCLES = {
-    "month": 365,
-    "day_of_week": 7,
-    "hour": 1,
-}  # attributes of a date, and the days until each comes round
-FAINT = 0.25  # of the largest change with a date: a cycle that does less is left out
+# The most that is shown. More would take longer, and crowd the charts.
+COLUMNS = 6
+POINTS = 30  # of a curve
+LEVELS = 12  # or words, of a column
+
+WORK = 5 * 10**10  # multiplications to spend, which take a second or two
+ROWS = (20, 300)  # fewest and most in the sample. More give a steadier mean.
+SOURCE_ROWS = 10_000  # that the groups are made from. More would find rarer levels, and cost time.
+TAIL = 0.01  # of a number's values, left out at each end so that outliers do not stretch the axis
+FEWEST_PERIODS = 8  # Dates are grouped by the longest calendar unit that gives so many points.
+CYCLES = {"month": 365, "day_of_week": 7, "hour": 1}  # attributes of a date, and their periods in days
+FAINT = 0.25  # of a date's largest swing: a cycle that moves ŷ less is left out
 WORD = re.compile(r"\w{3,}")
 
 
-class Groups(NamedTuple):
+class Grid(NamedTuple):
+    """The points of one curve, and for each the rows that lend it their values."""
+
     by: str  # "number", "date", "level", "word", or a key of CYCLES
-    values: Sequence[Any] | Array  # one for each group. A blank level is None.
+    values: Sequence[Any] | Array  # one for each point. A missing level is None.
     rows: Sequence[Array] | Array
 
 
 class PartialDependence(NamedTuple):
+    """One curve."""
+
     column: Column
-    by: str
+    by: str  # as in a Grid
     values: Array
-    outputs: Array  # the mean ŷ, a row for each value
-    baseline: Array | None  # likewise
+    outputs: Array  # the network's mean ŷ, a row for each value
+    baseline: Array | None  # the linear baseline's
     deciles: Array  # of a number; otherwise empty
 
     @property
     def swing(self) -> float:
+        """The range of the output that moves most."""
         return float(np.ptp(self.outputs, axis=0).max())
 
 
 class PartialDependences(NamedTuple):
+    """The curves of several columns."""
+
     found: list[PartialDependence]  # a date may have several
     rows: int  # that each point is a mean over
 
 
 def partial_dependence(model: TableModel, frame: pd.DataFrame, names: Sequence[str]) -> PartialDependences:
-    """For the first few of these columns that vary. A subject's name says nothing of other subjects."""
+    """Compute the curves of the first few of the named columns that vary."""
     frame = frame.iloc[np.random.default_rng(0).permutation(len(frame))[:SOURCE_ROWS]]
-    inputs, columns = to_inputs(frame, model.columns), {c.name: c for c in in_use(model.columns)}
-    cost = sum(m.arch.size + UNIT_WORK * sum(m.arch.layer_sizes) for m in model.members)
-    rows = min(int(np.clip(WORK // (cost * COLUMNS * POINTS), *ROWS)), len(frame))
-    subject = model.split.column if model.split.kind == "group" else None
-    each = (_profiles(model, inputs, rows, columns[name], frame[name]) for name in names if name != subject)
-    return PartialDependences([one for some in islice(filter(None, each), COLUMNS) for one in some], rows)
+    inputs = to_inputs(frame, model.columns)
+    columns = {column.name: column for column in in_use(model.columns)}
+    work_per_row = sum(m.arch.size + UNIT_WORK * sum(m.arch.layer_sizes) for m in model.members)
+    affordable_rows = int(np.clip(WORK // (work_per_row * COLUMNS * POINTS), *ROWS))
+    rows = min(affordable_rows, len(frame))
+
+    found = []
+    shown = 0
+    for name in names:
+        if model.split[:2] == ("group", name):  # one subject's name says nothing of other subjects
+            continue
+        if curves := _curves(model, inputs, rows, columns[name], frame[name]):
+            found += curves
+            shown += 1
+        if shown == COLUMNS:
+            break
+    return PartialDependences(found, rows)
 
 
 def periods(moments: Array, fewest: int, most: int) -> list[Array]:
-    """The rows of each stretch of time. Dates go in whole years, months or weeks, so cycles cancel out."""
+    """Group the rows into at most `most` periods of time, and give the positions of each period's rows.
+
+    Dates go in whole years, months or weeks, so that cycles cancel out: the longest unit that gives `fewest`.
+    """
     known = np.flatnonzero(~np.isnan(moments))
     keys = moments[known]
-    if moments.dtype.kind == "M":
+    are_dates = moments.dtype.kind == "M"
+    if are_dates:
         rounded = (moments[known].astype(f"datetime64[{unit}]") for unit in "YMWDh")
-        keys = next((one for one in rounded if len(np.unique(one)) >= fewest), keys)
-    distinct, codes = np.unique(keys, return_inverse=True)
-    if len(distinct) > most:
+        keys = next((dates for dates in rounded if len(np.unique(dates)) >= fewest), keys)
+    _, codes, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    if len(sizes) > most:
         codes = time_blocks(codes, most)
-    elif len(distinct) >= fewest and moments.dtype.kind == "M":  # a stub of a year would stand for a season
-        first, *_, last = (sizes := np.bincount(codes)) < np.median(sizes) / 2
-        codes = codes.clip(int(first), len(sizes) - 1 - last)
+    elif are_dates and len(sizes) >= fewest:
+        # A small part of a year would show only its season, so at either end it joins its neighbour.
+        is_short = sizes < np.median(sizes) / 2
+        if is_short[0]:
+            codes = codes.clip(min=1)
+        if is_short[-1]:
+            codes = codes.clip(max=len(sizes) - 2)
     return [known[codes == code] for code in np.unique(codes)]
 
 
 def middles(moments: Array, groups: Sequence[Array]) -> Array:
+    """Give the median moment of each group of rows."""
     return np.array([np.sort(moments[rows])[len(rows) // 2] for rows in groups])
 
 
-def _profiles(
+def _curves(
     model: TableModel, inputs: Inputs, rows: int, column: Column, cells: pd.Series
 ) -> list[PartialDependence]:
-    linear, found = model.linear(), []
-    for by, values, groups in GROUPINGS[column.kind](cells):
-        if by in ("level", "word"):  # a rare one could be someone's own
-            shown = [k for k, group in enumerate(groups) if len(group) >= model.encoder.min_frequency]
-            values, groups = [values[k] for k in shown], [groups[k] for k in shown]
+    """Compute one column's curves, with the first `rows` of the `inputs` as the sample."""
+    linear = model.linear()
+    curves = []
+    for by, values, groups in GRIDS[column.kind](cells):
+        if by in ("level", "word"):  # a rare one could identify a person
+            common = [k for k, group in enumerate(groups) if len(group) >= model.encoder.min_frequency]
+            values = [values[k] for k in common]
+            groups = [groups[k] for k in common]
         if len(groups) < 2:
             continue
-        donors = np.concatenate([np.resize(group, rows) for group in groups])
-        changed = _with_cells(model, inputs, np.tile(np.arange(rows), len(groups)), column, donors)
-        shape = len(groups), rows, -1
-        ours = model.outputs(changed).reshape(shape).mean(axis=1)
-        theirs = linear.outputs(changed).reshape(shape).mean(axis=1) if linear else None
+        changed = _sample_for_each_group(model, inputs, rows, column, groups)
+        shape = (len(groups), rows, -1)
+        outputs = model.outputs(changed).reshape(shape).mean(axis=1)
+        baseline = linear.outputs(changed).reshape(shape).mean(axis=1) if linear else None
         deciles = np.nanquantile(cells, np.arange(1, 10) / 10) if by == "number" else np.empty(0)
-        found.append(PartialDependence(column, by, np.array(values), ours, theirs, deciles))
-    largest = max((one.swing for one in found), default=0)
-    return [
-        _telling_words(one) if one.by == "word" else one
-        for one in found
-        if one.by not in CYCLES or one.swing > FAINT * largest
-    ]
+        curve = PartialDependence(column, by, np.array(values), outputs, baseline, deciles)
+        curves.append(_keep_strongest_words(curve) if by == "word" else curve)
+    largest = max((curve.swing for curve in curves), default=0)
+    return [curve for curve in curves if curve.by not in CYCLES or curve.swing > FAINT * largest]
 
 
-def _with_cells(model: TableModel, inputs: Inputs, rows: Array, column: Column, donors: Array) -> Inputs:
-    """These rows, each with its donor's cell in one column."""
-    changed = inputs.take(rows)
+def _sample_for_each_group(
+    model: TableModel, inputs: Inputs, rows: int, column: Column, groups: Sequence[Array] | Array
+) -> Inputs:
+    """Repeat the first `rows` once for each group, with that group's values in `column`."""
+    changed = inputs.take(np.tile(np.arange(rows), len(groups)))
+    donors = np.concatenate([np.resize(group, rows) for group in groups])
     if column.name in inputs.strings:
         codes, names = inputs.strings[column.name]
         changed.strings[column.name] = Levels(codes[donors], names)
@@ -127,48 +155,55 @@ def _with_cells(model: TableModel, inputs: Inputs, rows: Array, column: Column, 
     return changed
 
 
-def _of_numbers(cells: pd.Series) -> Iterator[Groups]:
-    """Only values that occur, spread both by rank and by size, so that a skewed column is covered."""
-    values, first = np.unique(cells.to_numpy(float), return_index=True)
+def _keep_strongest_words(curve: PartialDependence) -> PartialDependence:
+    """Keep the words whose mean ŷ lies furthest from the median word's."""
+    distance = np.abs(curve.outputs - np.median(curve.outputs, axis=0)).max(axis=1)
+    kept = np.argsort(-distance, kind="stable")[:LEVELS]
+    baseline = None if curve.baseline is None else curve.baseline[kept]
+    return curve._replace(values=curve.values[kept], outputs=curve.outputs[kept], baseline=baseline)
+
+
+def _number_grids(cells: pd.Series) -> Iterator[Grid]:
+    """Pick values that occur: half spaced by rank and half evenly, so that a skewed column is covered."""
+    values, first_row = np.unique(cells.to_numpy(float), return_index=True)
     kept = np.flatnonzero(np.isfinite(values))
     if len(kept) > POINTS:
         by_rank = np.nanquantile(cells, np.linspace(TAIL, 1 - TAIL, POINTS // 2), method="nearest")
-        low, high = by_rank[[0, -1]] if by_rank[0] < by_rank[-1] else values[kept[[0, -1]]]
-        kept = np.unique(np.searchsorted(values, [*by_rank, *np.linspace(low, high, POINTS // 2)]))
-    yield Groups("number", values[kept], first[kept, None])
+        low, high = by_rank[[0, -1]]
+        if low == high:  # nearly all rows have one value
+            low, high = values[kept[[0, -1]]]
+        evenly = np.linspace(low, high, POINTS // 2)
+        kept = np.unique(np.searchsorted(values, [*by_rank, *evenly]))
+    yield Grid("number", values[kept], first_row[kept, None])
 
 
-def _of_dates(cells: pd.Series) -> Iterator[Groups]:
+def _date_grids(cells: pd.Series) -> Iterator[Grid]:
+    """Group the rows by period, and then by each cycle that the dates go through at least twice."""
     dates = cells.to_numpy("datetime64[ms]")
     groups = periods(dates, FEWEST_PERIODS, POINTS)
-    yield Groups("date", middles(dates, groups), groups)
+    yield Grid("date", middles(dates, groups), groups)
     for cycle, days in CYCLES.items():
         if groups and np.nanmax(dates) - np.nanmin(dates) >= np.timedelta64(2 * days, "D"):
             places = getattr(pd.DatetimeIndex(dates), cycle).to_numpy(float)
             values = np.unique(places[~np.isnan(places)]).astype(int)
-            yield Groups(cycle, values, [np.flatnonzero(places == value) for value in values])
+            yield Grid(cycle, values, [np.flatnonzero(places == value) for value in values])
 
 
-def _of_levels(cells: pd.Series) -> Iterator[Groups]:
+def _level_grids(cells: pd.Series) -> Iterator[Grid]:
+    """Group the rows by the commonest levels."""
     codes, names = pd.factorize(cells)
-    found, counts = np.unique(codes, return_counts=True)
-    commonest = found[np.argsort(-counts, kind="stable")[:LEVELS]]
+    distinct, counts = np.unique(codes, return_counts=True)
+    commonest = distinct[np.argsort(-counts, kind="stable")[:LEVELS]]
     levels = [None if code < 0 else str(names[code]) for code in commonest]
-    yield Groups("level", levels, [np.flatnonzero(codes == code) for code in commonest])
+    yield Grid("level", levels, [np.flatnonzero(codes == code) for code in commonest])
 
 
-def _of_words(cells: pd.Series) -> Iterator[Groups]:
+def _word_grids(cells: pd.Series) -> Iterator[Grid]:
+    """Group the rows by the commonest words of a text. A row may be in several groups."""
     texts = [set(WORD.findall(text.lower())) if isinstance(text, str) else set() for text in cells]
     counts = Counter(word for text in texts for word in sorted(text))
     words = [word for word, _ in counts.most_common(POINTS)]
-    yield Groups("word", words, [np.flatnonzero([word in text for text in texts]) for word in words])
+    yield Grid("word", words, [np.flatnonzero([word in text for text in texts]) for word in words])
 
 
-def _telling_words(profile: PartialDependence) -> PartialDependence:
-    distance = np.abs(profile.outputs - np.median(profile.outputs, axis=0)).max(axis=1)
-    kept = np.argsort(-distance, kind="stable")[:LEVELS]
-    baseline = None if profile.baseline is None else profile.baseline[kept]
-    return profile._replace(values=profile.values[kept], outputs=profile.outputs[kept], baseline=baseline)
-
-
-GROUPINGS = {"numeric": _of_numbers, "date": _of_dates, "categorical": _of_levels, "text": _of_words}
+GRIDS = {"numeric": _number_grids, "date": _date_grids, "categorical": _level_grids, "text": _word_grids}

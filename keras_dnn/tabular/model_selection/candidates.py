@@ -1,4 +1,4 @@
-"""The networks that `tune` tries, in an order that compares depths however early it is cut short."""
+"""The search space of `tune`, in an order that compares all depths however early the search stops."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -15,19 +15,26 @@ Candidate = dict[str, Any]  # the estimator's parameters that the search chooses
 
 
 def candidates(fixed: Mapping[str, Any], random: np.random.Generator) -> list[Candidate]:
-    """No hidden layer first. Then round after round, each with a network of every depth."""
-    activation = fixed.get("activation", "")
-    activations = {} if "activation" in fixed else {"activation": ACTIVATIONS}
+    """List the networks to try, varying only the parameters that are not `fixed`.
+
+    The network without a hidden layer comes first. Then come rounds that each hold one of every depth.
+    """
+    activation_grid = {} if "activation" in fixed else {"activation": ACTIVATIONS}
     if "hidden_layer_sizes" in fixed:
-        return list(ParameterGrid(activations if np.size(fixed["hidden_layer_sizes"]) else {}))
+        has_hidden_layers = np.size(fixed["hidden_layer_sizes"]) > 0
+        return list(ParameterGrid(activation_grid if has_hidden_layers else {}))
+    activation = fixed.get("activation", "")
     if not isinstance(activation, str):  # one for each hidden layer, which settles the depth
-        return _of_depth(len(activation), {}, random)
-    rounds = zip(*(_of_depth(depth, activations, random) for depth in DEPTHS), strict=True)
+        return _candidates_of_depth(len(activation), {}, random)
+    by_depth = [_candidates_of_depth(depth, activation_grid, random) for depth in DEPTHS]
+    rounds = zip(*by_depth, strict=True)
     return [{"hidden_layer_sizes": ()}, *chain.from_iterable(rounds)]
 
 
-def _of_depth(
-    depth: int, others: Mapping[str, Sequence[Any]], random: np.random.Generator
+def _candidates_of_depth(
+    depth: int, grid: Mapping[str, Sequence[Any]], random: np.random.Generator
 ) -> list[Candidate]:
-    first, *rest = ParameterGrid({"hidden_layer_sizes": [(width,) * depth for width in WIDTHS], **others})
-    return [first, *(rest[k] for k in random.permutation(len(rest)))]
+    """Combine every width with `grid`. The usual choice comes first, and the rest in random order."""
+    first, *rest = ParameterGrid({"hidden_layer_sizes": [(width,) * depth for width in WIDTHS], **grid})
+    random.shuffle(rest)
+    return [first, *rest]

@@ -1,4 +1,8 @@
-"""The scores. Each takes a weight for every row, so that resampling the rows is only reweighing them."""
+"""The metrics and the per-row losses.
+
+Each metric is a function of the rows' weights. A bootstrap resample is only another set of weights, so
+the work on the predictions, such as sorting them, is done once. scikit-learn would repeat it each time.
+"""
 
 import math
 from collections.abc import Callable
@@ -10,102 +14,133 @@ from scratch_ref import Architecture
 from scratch_ref.notation import Array
 from scratch_ref.propagation import losses
 
-Metrics = dict[str, float | None]  # None where the rows leave a score undefined, so all are safe in JSON
-Score = Callable[[Array], float]  # of the rows' weights
+Metrics = dict[str, float | None]  # None where the rows leave a metric undefined, since JSON has no NaN
+Scorer = Callable[[Array], float]  # from the rows' weights to the value of a metric
 
 UNSEEN = -1  # in place of a class's position: a label that the model was not trained on
 EPSILON = np.finfo(float).eps
-MAIN_METRICS = {"cross_entropy": "log_loss", "absolute": "mae", "quantile": "quantile_loss"}
+MAIN_METRICS = {"cross_entropy": "log_loss", "absolute": "mae", "quantile": "quantile_loss"}  # by loss
 
 
 def main_metric(model: TableModel) -> str:
-    """The score that decides between two models. Lower is better."""
+    """Name the metric that decides between two models. Lower is better."""
     return MAIN_METRICS.get(model.members[0].arch.loss, "rmse")
 
 
+def log_losses(truth: Array, probabilities: Array) -> Array:
+    """Compute each row's cross-entropy from its class's position and a column of probabilities per class."""
+    of_true_class = probabilities[np.arange(len(truth)), truth]
+    return np.asarray(-np.log(of_true_class.clip(EPSILON)))
+
+
 def row_losses(arch: Architecture, Y: Array, outputs: Array) -> Array:
-    """The loss that the members train on, but from ŷ. Both have a row per example."""
-    if arch.task == "regression":
-        return losses(arch, (np.log(outputs.clip(EPSILON)) if arch.loss == "poisson" else outputs).T, Y.T)
-    given = Y * outputs + (arch.task == "binary") * (1 - Y) * (1 - outputs)
-    return np.asarray(-np.log(given.sum(axis=1).clip(EPSILON)))
+    """Compute each row's training loss from ŷ. `Y` and `outputs` have a row per example."""
+    if arch.task == "binary":
+        return log_losses(Y[:, 0].astype(int), np.hstack([1 - outputs, outputs]))
+    if arch.task == "multiclass":
+        return log_losses(Y.argmax(axis=1), outputs)
+    if arch.loss == "poisson":  # the reference computes it from log ŷ
+        outputs = np.log(outputs.clip(EPSILON))
+    return losses(arch, outputs.T, Y.T)
 
 
+@np.errstate(all="ignore")
 def compute_metrics(model: TableModel, truth: Array, outputs: Array, weight: Array | None = None) -> Metrics:
-    """`truth` holds numbers, or positions in `model.classes`. `outputs` is ŷ, a row per example."""
-    weight = np.ones(len(truth)) if weight is None else weight
-    with np.errstate(all="ignore"):
-        scores = scorers(model, truth, outputs, model.choices(outputs))
-        return {name: finite(score(weight)) for name, score in scores.items()}
+    """Compute every metric of the model's task.
+
+    `truth` holds numbers, or positions in `model.classes`. `outputs` is ŷ, with a row per example.
+    """
+    if weight is None:
+        weight = np.ones(len(truth))
+    scorers = make_scorers(model, truth, outputs, model.choices(outputs))
+    return {name: finite_or_none(scorer(weight)) for name, scorer in scorers.items()}
 
 
-def finite(value: float) -> float | None:
+def finite_or_none(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def scorers(model: TableModel, truth: Array, outputs: Array, chosen: Array) -> dict[str, Score]:
+def make_scorers(model: TableModel, truth: Array, outputs: Array, chosen: Array) -> dict[str, Scorer]:
+    """Make a scorer for each metric of the model's task. `chosen` is each row's predicted class."""
     if model.classes is None:
-        return _regression(model.members[0].arch, truth, outputs[:, 0])
-    return _classification(truth, model.probabilities(outputs), chosen)
+        return _regression_scorers(model.members[0].arch, truth, outputs[:, 0])
+    return _classification_scorers(truth, model.probabilities(outputs), chosen)
 
 
-def mean(values: Array, among: Array | bool = True) -> Score:
-    """Of the values of the rows `among`."""
+def _weighted_mean(values: Array, among: Array | bool = True) -> Scorer:
+    """Make a scorer for the weighted mean of `values`, over the rows where `among` is true."""
     counted = np.broadcast_to(among, values.shape).astype(float)
     values = np.where(among, values, 0).astype(float)
     return lambda weight: weight @ values / (weight @ counted)
 
 
-def _regression(arch: Architecture, truth: Array, predicted: Array) -> dict[str, Score]:
-    unit = np.abs(truth).max(initial=0) or 1  # or a square could overflow, or vanish
-    truth, predicted = truth / unit, predicted / unit
-    squared, absolute = mean((truth - predicted) ** 2), mean(np.abs(truth - predicted))
-    offset = truth - truth[:1].sum()
-    centre, square = mean(offset), mean(offset**2)
-    scores: dict[str, Score] = {
-        "rmse": lambda weight: unit * np.sqrt(squared(weight)),
-        "mae": lambda weight: unit * absolute(weight),
-        "r2": lambda weight: 1 - squared(weight) / (square(weight) - centre(weight) ** 2),
+def _regression_scorers(arch: Architecture, truth: Array, predicted: Array) -> dict[str, Scorer]:
+    """Make RMSE, MAE and R², and for a quantile model the pinball loss and the share of targets below ŷ."""
+    scale = np.abs(truth).max(initial=0) or 1  # or a square could overflow, or vanish
+    truth = truth / scale
+    predicted = predicted / scale
+    mse = _weighted_mean((truth - predicted) ** 2)
+    mae = _weighted_mean(np.abs(truth - predicted))
+
+    # The variance is E[x²] − E[x]². Subtracting one of the values first keeps its digits from cancelling.
+    shifted = truth - truth[:1].sum()
+    mean = _weighted_mean(shifted)
+    mean_square = _weighted_mean(shifted**2)
+
+    scorers: dict[str, Scorer] = {
+        "rmse": lambda weight: scale * np.sqrt(mse(weight)),
+        "mae": lambda weight: scale * mae(weight),
+        "r2": lambda weight: 1 - mse(weight) / (mean_square(weight) - mean(weight) ** 2),
     }
     if arch.loss == "quantile":
-        pinball = mean(losses(arch, predicted[None], truth[None]))
-        scores |= {"quantile_loss": lambda weight: unit * pinball(weight), "below": mean(truth <= predicted)}
-    return scores
+        pinball = _weighted_mean(losses(arch, predicted[None], truth[None]))
+        scorers["quantile_loss"] = lambda weight: scale * pinball(weight)
+        scorers["below"] = _weighted_mean(truth <= predicted)
+    return scorers
 
 
-def _classification(truth: Array, probabilities: Array, chosen: Array) -> dict[str, Score]:
-    """An unseen label is a mistake. It has no probability, so log loss and ROC AUC leave its rows out."""
-    known, is_binary = truth != UNSEEN, probabilities.shape[1] == 2
-    areas = [
-        roc_auc(truth == k, probabilities[:, k], known)
-        for k in ([1] if is_binary else np.unique(truth[known]))
-    ]
+def _classification_scorers(truth: Array, probabilities: Array, chosen: Array) -> dict[str, Scorer]:
+    """Make log loss, ROC AUC and accuracy, and for two classes precision and recall.
 
-    def mean_area(weight: Array) -> float:
-        """Each class that is present, against the rest."""
-        return float(np.mean([value for area in areas if math.isfinite(value := area(weight))] or math.nan))
+    An unseen label counts as a mistake. It has no probability, so log loss and ROC AUC leave its rows out.
+    """
+    known = truth != UNSEEN
+    is_binary = probabilities.shape[1] == 2
+    classes = [1] if is_binary else np.unique(truth[known])
+    one_vs_rest = [roc_auc(truth == k, probabilities[:, k], known) for k in classes]
 
-    scores = {
-        "log_loss": mean(-np.log(probabilities[np.arange(len(truth)), truth].clip(EPSILON)), known),
-        "roc_auc": mean_area,
-        "accuracy": mean(truth == chosen),
+    def macro_auc(weight: Array) -> float:
+        """Average over the classes that occur in the resample."""
+        areas = [auc(weight) for auc in one_vs_rest]
+        defined = list(filter(math.isfinite, areas))
+        return float(np.mean(defined)) if defined else math.nan
+
+    scorers = {
+        "log_loss": _weighted_mean(log_losses(truth, probabilities), among=known),
+        "roc_auc": macro_auc,
+        "accuracy": _weighted_mean(truth == chosen),
     }
     if is_binary:
-        scores |= {"precision": mean(truth == 1, chosen == 1), "recall": mean(chosen == 1, truth == 1)}
-    return scores
+        scorers["precision"] = _weighted_mean(truth == 1, among=chosen == 1)
+        scorers["recall"] = _weighted_mean(chosen == 1, among=truth == 1)
+    return scorers
 
 
-def roc_auc(actual: Array, probability: Array, known: Array) -> Score:
-    """The chance that a positive row is ranked above a negative one. A tie counts as half."""
-    positive, negative = np.flatnonzero(actual), np.flatnonzero(known & ~actual)
+def roc_auc(actual: Array, probability: Array, known: Array) -> Scorer:
+    """Make a scorer for ROC AUC: the chance that a positive row ranks above a negative one (Mann-Whitney).
+
+    `actual` flags the positive rows, and `known` the rows that count. A tie counts as half.
+    """
+    positive = np.flatnonzero(actual)
+    negative = np.flatnonzero(known & ~actual)
     negative = negative[np.argsort(probability[negative])]
-    under, level = (
-        np.searchsorted(probability[negative], probability[positive], side) for side in ("left", "right")
-    )
+    # For each positive row, how many negative rows rank lower, without and with the ties.
+    lower = np.searchsorted(probability[negative], probability[positive], "left")
+    lower_or_tied = np.searchsorted(probability[negative], probability[positive], "right")
 
     def area(weight: Array) -> float:
-        below = np.concatenate([[0], weight[negative].cumsum()])
-        beaten = (below[under] + below[level]) / (2 * below[-1])  # as shares, or a product could overflow
-        return float(weight[positive] @ beaten / weight[positive].sum())
+        cumulative = np.append(0, weight[negative].cumsum())
+        share_beaten = (cumulative[lower] + cumulative[lower_or_tied]) / (2 * cumulative[-1])
+        return float(weight[positive] @ share_beaten / weight[positive].sum())
 
     return area

@@ -1,4 +1,4 @@
-"""Score a model on rows whose answers are known, and say how far to trust that score."""
+"""Score a model on rows whose targets are known, with bootstrap confidence intervals and a verdict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,38 +15,84 @@ from keras_dnn.tabular.model_selection.metrics import (
     UNSEEN,
     Metrics,
     compute_metrics,
-    finite,
+    finite_or_none,
     main_metric,
-    scorers,
+    make_scorers,
 )
 from keras_dnn.tabular.model_selection.splitting import time_blocks
 from keras_dnn.threads import one_blas_thread
 from scratch_ref.notation import Array
 
-RESAMPLES, FEWEST_RESAMPLES, RESAMPLED_CELLS = 300, 30, 10**7
-STRETCHES, MOST_UNITS = 12, 2000  # that are resampled: of a series, and otherwise
-COVERING = 1.96  # standard errors, for 95%
+RESAMPLES = (30, 300)  # fewest and most. More give a steadier ±, and take longer.
+RESAMPLED_CELLS = 10**7  # rows × outputs × resamples: the budget that sets their number within that range
+TIME_BLOCKS = 12  # that a series is resampled in. Fewer are more independent, but give a noisier ±.
+MOST_UNITS = 2000  # Beyond this, rows or subjects are resampled in bundles, which is quicker.
+Z_95 = 1.96  # standard errors in the half-width of a 95% interval
+
+METRIC_NAMES = {"log_loss": "log loss", "rmse": "RMSE", "mae": "MAE", "quantile_loss": "quantile loss"}
 VERDICTS = {
-    "better": "The network is better than {}.",
-    "level": "The network is level with {}: these rows cannot tell them apart.",
-    "worse": "The network is worse than {}.",
-    "guessing": "The network is no better than guessing.",
-    "unrivalled": "The network is better than guessing.",
+    "better": "The network is better than {baseline}, judged by {metric}.",
+    "level": "The network is level with {baseline}, judged by {metric}: the difference is within chance.",
+    "worse": "The network is worse than {baseline}, judged by {metric}.",
+    "guessing": "The network is no better than guessing, judged by {metric}.",
+    "unrivalled": "The network is better than guessing, judged by {metric}.",  # it has no baseline
 }
 
 
 def baseline_name(task: str) -> str:
+    """Name the linear baseline of a task."""
     return "linear regression" if task == "regression" else "logistic regression"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scored(NotebookDisplay):
+    """A model's predictions and scores on rows whose targets are known.
+
+    `keras_dnn.evaluate` returns one, and the result of `keras_dnn.train` has one for each of its `folds`.
+
+    Attributes
+    ----------
+    metrics : dict of str to float or None
+        Each metric by name, such as "rmse" or "log_loss". None where the rows leave it undefined.
+    uncertainty : dict of str to float or None
+        The half-width of each metric's 95% bootstrap confidence interval.
+    verdict : str
+        A sentence that compares the network with guessing and with the linear baseline.
+    baseline : Scored or None
+        The same rows under the linear baseline, if the model has one.
+    task : {"binary", "multiclass", "regression"}
+    rows : int
+    model : TableModel
+    frame : DataFrame
+        The rows' features.
+    truth : ndarray of shape (rows,)
+        The targets: numbers, or positions in `model.classes` with -1 for a label unseen in training.
+    outputs : ndarray of shape (rows, outputs)
+        The predicted numbers or probabilities. With two classes, only that of the positive one.
+    weight : ndarray of shape (rows,) or None
+    units : ndarray of shape (rows,) or None
+        Rows with the same number, such as those of one subject, are resampled together.
+    notices : list of Notice
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, keras_dnn
+    >>> table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"])
+    >>> table["y"] = table["a"] * table["b"]
+    >>> model = keras_dnn.train(table[:200], target="y", engine="numpy", members=1).estimator
+    >>> scored = keras_dnn.evaluate(model, table[200:])
+    >>> list(scored.metrics)
+    ['rmse', 'mae', 'r2']
+    >>> scored.verdict
+    'The network is better than linear regression, judged by RMSE.'
+    """
+
     model: TableModel
-    frame: pd.DataFrame  # the rows' features
-    truth: Array  # numbers, or positions in `model.classes`, with UNSEEN for any other label
-    outputs: Array  # ŷ, a row per example
+    frame: pd.DataFrame
+    truth: Array
+    outputs: Array
     weight: Array | None = None
-    units: Array | None = None  # as in a Dataset
+    units: Array | None = None
     notices: list[Notice] = field(default_factory=list)
 
     @classmethod
@@ -58,6 +104,7 @@ class Scored(NotebookDisplay):
         weight: Array | None = None,
         units: Array | None = None,
     ) -> "Scored":
+        """Predict the rows of `frame`, and score them against `truth`."""
         return cls(model, frame, truth, model.outputs(frame), weight, units)
 
     @property
@@ -74,21 +121,25 @@ class Scored(NotebookDisplay):
 
     @cached_property
     def baseline(self) -> "Scored | None":
-        """The same rows under the linear baseline, which a model has if it came from `train`."""
         linear = self.model.linear()
-        return Scored.of(linear, self.frame, self.truth, self.weight, self.units) if linear else None
+        if linear is None:
+            return None
+        return Scored.of(linear, self.frame, self.truth, self.weight, self.units)
 
     @cached_property
     def guesses(self) -> Array:
-        """The best ŷ without a look at the row: the training rows' mean, or each class's share."""
+        """The constant prediction for every row: the training rows' mean, or each class's share.
+
+        If the model did not record it, these rows stand in for the training rows.
+        """
         model = self.model
         if model.guess:
             guess = np.array(model.guess)
         elif model.classes is None:
             guess = self.truth.mean(keepdims=True)
         else:
-            guess = np.bincount(self.truth[self.truth != UNSEEN], minlength=len(model.classes))
-            guess = (guess / guess.sum())[-model.units :]
+            counts = np.bincount(self.truth[self.truth != UNSEEN], minlength=len(model.classes))
+            guess = counts[-model.units :] / counts.sum()  # of two classes, only the second has an output
         return np.broadcast_to(guess, self.outputs.shape)
 
     @cached_property
@@ -108,11 +159,15 @@ class Scored(NotebookDisplay):
 
 
 class Estimate(NamedTuple):
+    """One predictor's metrics, and the half-width of each one's 95% confidence interval."""
+
     metrics: Metrics
-    uncertainty: Metrics  # each score's ±, which holds the true one 19 times in 20
+    uncertainty: Metrics
 
 
 class ScoreComparison(NamedTuple):
+    """The scores of the network, the linear baseline and the constant guess on the same rows."""
+
     network: Estimate
     baseline: Estimate | None
     guess: Estimate
@@ -123,69 +178,96 @@ class ScoreComparison(NamedTuple):
 @one_blas_thread()
 @np.errstate(all="ignore")
 def bootstrap_scores(model: TableModel, folds: Sequence[Scored]) -> ScoreComparison:
-    """The folds' rows together. The ± comes from drawing them afresh, a unit of the split at a time."""
+    """Score the pooled rows of the folds, and compare the network with its rivals by a paired bootstrap.
+
+    Rows that depend on each other are resampled together (a cluster or block bootstrap).
+    """
     truth = np.concatenate([fold.truth for fold in folds])
     weight = np.concatenate([np.ones(fold.rows) if fold.weight is None else fold.weight for fold in folds])
-    outputs = {"network": [fold.outputs for fold in folds], "guess": [fold.guesses for fold in folds]}
-    if linear := [fold.baseline.outputs for fold in folds if fold.baseline]:
-        outputs["baseline"] = linear
+    predictors = {"network": [fold.outputs for fold in folds], "guess": [fold.guesses for fold in folds]}
+    if baseline_outputs := [fold.baseline.outputs for fold in folds if fold.baseline]:
+        predictors["baseline"] = baseline_outputs
 
-    unit, random, main = _resampled_units(model, folds), np.random.default_rng(0), main_metric(model)
-    count, resamples = (
-        unit.max() + 1,
-        np.clip(RESAMPLED_CELLS // len(truth) // model.units, FEWEST_RESAMPLES, RESAMPLES),
-    )
-    draws = random.multinomial(count, np.full(count, 1 / count), resamples)
-    covering = COVERING * (1 + 2 / count) if count > 1 else np.nan  # few units say less than they seem to
+    unit = _resampling_units(model, folds)
+    unit_count = unit.max() + 1
+    resamples = np.clip(RESAMPLED_CELLS // len(truth) // model.units, *RESAMPLES)
+    # How often each resample draws each unit.
+    draws = np.random.default_rng(0).multinomial(unit_count, np.full(unit_count, 1 / unit_count), resamples)
 
-    def spread(values: Array) -> float:
-        values = values[np.isfinite(values)]
-        size = np.abs(values).max(initial=0) or 1
-        return float(covering * size * np.std(values / size)) if len(values) > 1 else np.nan
+    main = main_metric(model)
+    estimates = {}
+    loss = {}
+    resampled_loss = {}
+    for name, fold_outputs in predictors.items():
+        outputs = np.concatenate(fold_outputs)
+        # Each fold's model has its own decision threshold.
+        chosen = [fold.model.choices(part) for fold, part in zip(folds, fold_outputs, strict=True)]
+        scorers = make_scorers(model, truth, outputs, np.concatenate(chosen))
+        if name == "guess" and "roc_auc" in scorers:
+            # A guess ranks no row above another, although it differs a little from fold to fold.
+            scorers["roc_auc"] = make_scorers(model, truth, 0 * outputs, np.concatenate(chosen))["roc_auc"]
 
-    estimates, losses = {}, {}
-    for name, parts in outputs.items():
-        # Each fold's model has its own threshold.
-        chosen = np.concatenate([fold.model.choices(part) for fold, part in zip(folds, parts, strict=True)])
-        scores = scorers(model, truth, np.concatenate(parts), chosen)
-        if name == "guess" and "roc_auc" in scores:  # it ranks nothing, though the folds' guesses differ
-            scores["roc_auc"] = scorers(model, truth, 0 * np.concatenate(parts), chosen)["roc_auc"]
-        drawn = np.array(
-            [[score(w) for score in scores.values()] for w in (weight * draw[unit] for draw in draws)]
-        )
+        resampled: dict[str, list[float]] = {metric: [] for metric in scorers}
+        for draw in draws:
+            drawn_weight = weight * draw[unit]
+            for metric, scorer in scorers.items():
+                resampled[metric].append(scorer(drawn_weight))
+
         estimates[name] = Estimate(
-            {key: finite(score(weight)) for key, score in scores.items()},
-            {key: finite(spread(values)) for key, values in zip(scores, drawn.T, strict=True)},
+            {metric: finite_or_none(scorer(weight)) for metric, scorer in scorers.items()},
+            {metric: finite_or_none(_half_width(resampled[metric], unit_count)) for metric in scorers},
         )
-        losses[name] = scores[main](weight), drawn[:, list(scores).index(main)]
+        loss[name] = scorers[main](weight)
+        resampled_loss[name] = np.array(resampled[main])
 
-    def lead(name: str) -> float:
-        """Over a rival on the same draws, in units of its own ±."""
-        (ours, our_draws), (theirs, their_draws) = losses["network"], losses[name]
-        return float(np.divide(theirs - ours, spread(their_draws - our_draws) + 1e-9 * abs(theirs)))
+    def is_clearly_better(first: str, second: str) -> bool:
+        margin = _half_width(resampled_loss[second] - resampled_loss[first], unit_count)
+        rounding = 1e-9 * abs(loss[second])
+        return loss[second] - loss[first] > margin + rounding
 
-    if not lead("guess") > 1:
+    if not is_clearly_better("network", "guess"):
         verdict = "guessing"
-    elif "baseline" not in losses:
+    elif "baseline" not in predictors:
         verdict = "unrivalled"
+    elif is_clearly_better("network", "baseline"):
+        verdict = "better"
+    elif is_clearly_better("baseline", "network"):
+        verdict = "worse"
     else:
-        verdict = "better" if lead("baseline") > 1 else "worse" if lead("baseline") < -1 else "level"
-    sentence = VERDICTS[verdict].format(baseline_name(model.task))
+        verdict = "level"
+    sentence = VERDICTS[verdict].format(baseline=baseline_name(model.task), metric=METRIC_NAMES[main])
     return ScoreComparison(
         estimates["network"], estimates.get("baseline"), estimates["guess"], verdict, sentence
     )
 
 
 def verdict_of(judgement: ScoreComparison, notices: Sequence[Notice]) -> str:
-    """On rows that the model was trained on, only that it was."""
-    return next((str(notice) for notice in notices if notice.topic == "training rows"), judgement.sentence)
+    """Return the verdict's sentence or, if the model was trained on the scored rows, the warning of that."""
+    for notice in notices:
+        if notice.topic == "training rows":
+            return str(notice)
+    return judgement.sentence
 
 
-def _resampled_units(model: TableModel, folds: Sequence[Scored]) -> Array:
-    """Errors that are close in time are alike, so a series is drawn in long stretches."""
+def _half_width(resampled: Sequence[float] | Array, unit_count: int) -> float:
+    """Estimate the ± of a 95% interval from a statistic's bootstrap values, by the normal approximation."""
+    values = np.extract(np.isfinite(resampled), resampled)
+    if len(values) < 2 or unit_count < 2:
+        return np.nan
+    z = Z_95 * (1 + 2 / unit_count)  # wider for few units, much as Student's t is
+    scale = np.abs(values).max() or 1  # or a square could overflow
+    return float(z * scale * np.std(values / scale))
+
+
+def _resampling_units(model: TableModel, folds: Sequence[Scored]) -> Array:
+    """Number the rows so that those with the same number are resampled together."""
+    rows = sum(fold.rows for fold in folds)
     if any(fold.units is None for fold in folds):
-        return np.arange(sum(fold.rows for fold in folds)) % MOST_UNITS
-    units = np.unique(np.concatenate([np.asarray(fold.units) for fold in folds]), return_inverse=True)[1]
+        return np.arange(rows) % MOST_UNITS
+    units = np.concatenate([np.asarray(fold.units) for fold in folds])
+    units = np.unique(units, return_inverse=True)[1]
     if units.max() < 3:  # too few to draw from, as where all rows are of one year
-        return np.arange(len(units)) * STRETCHES // len(units)
-    return time_blocks(units, STRETCHES) if model.split.kind == "time" else units % MOST_UNITS
+        return np.arange(rows) * TIME_BLOCKS // rows
+    if model.split.kind == "time":  # errors that are close in time are alike
+        return time_blocks(units, TIME_BLOCKS)
+    return units % MOST_UNITS

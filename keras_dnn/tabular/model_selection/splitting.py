@@ -1,5 +1,9 @@
-"""The one splitter. Whatever is fitted on some rows and judged on others gets its rows from here."""
+"""Assign rows to folds. All that is fitted on some rows and judged on others gets its rows from here.
 
+A unit is a set of rows that must stay together: a subject's, a moment's, or a row and its copies.
+"""
+
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,82 +14,105 @@ from scratch_ref.notation import Array
 
 FOLDS = 5
 NEVER = -1  # the fold of a row that is never held out
-STRETCHES = 4  # of a series, in each fold
-ORIGINS = (0.4, 0.6, 0.8)  # shares of a series: each is fitted, to predict up to the next
-# To score. More would cost time, and hardly steady the score.
-ENOUGH_ROWS, ENOUGH_UNITS, ENOUGH_OF_A_CLASS, MOST_ROWS = 2000, 200, 100, 100_000
+BLOCKS_PER_FOLD = 4  # of a series. More cover its whole span better, but lie closer to the fitted rows.
+ORIGINS = (0.4, 0.6, 0.8)  # of the forecasts that score a series, as shares of its rows
+
+# Scoring stops adding folds once it has this much. More would cost time, and hardly steady the score.
+ENOUGH_ROWS = 2000
+ENOUGH_UNITS = 200
+ENOUGH_OF_A_CLASS = 100
+MOST_ROWS = 100_000  # are enough in any case
 
 
 class Fold(NamedTuple):
+    """The positions of the rows to fit on, and of those to score."""
+
     fitted: Array
     scored: Array
 
 
 def assign_folds(dataset: Dataset, random: np.random.Generator, count: int = FOLDS) -> Array:
-    """Each row's fold. Units are shuffled, lined up by class, and dealt out like cards.
+    """Give each row a fold from 0 to `count` − 1, or NEVER, by stratified group k-fold.
 
-    A series is cut into stretches, which are dealt in turn. The latest is too precious to hold out.
+    A series is instead cut into blocks of time, which go to the folds in turn. The latest block says most
+    about the future, so it is never held out.
     """
     if dataset.split.kind == "time":
-        stretch = time_blocks(groups_of(dataset), STRETCHES * count + 1)
-        return np.where(stretch == stretch.max(), NEVER, (stretch.max() - 2 - stretch) % count)
-    first = unit = np.arange(dataset.rows)
+        block = time_blocks(groups_of(dataset), BLOCKS_PER_FOLD * count + 1)
+        age = block.max() - block
+        return np.where(age == 0, NEVER, (age - 2) % count)
+
+    first_row = unit = np.arange(dataset.rows)
     if dataset.units is not None:
-        _, first, unit = np.unique(dataset.units, return_index=True, return_inverse=True)
-    order = random.permutation(len(first))
+        _, first_row, unit = np.unique(dataset.units, return_index=True, return_inverse=True)
+    order = random.permutation(len(first_row))
     if dataset.classes is not None:
-        classes = dataset.truth[first].astype(np.int16)
-        appearance = pd.factorize(classes)[0]  # so that it does not matter which class is the positive one
-        order = order[np.argsort(appearance[order].astype(np.int16), kind="stable")]
-        order = order[np.bincount(classes)[classes[order]] > 1]  # a class's only example has to teach
-    fold = np.full(len(first), NEVER)
-    fold[order] = np.arange(len(order)) % count if len(first) > 2 else NEVER
+        # Classes are numbered by appearance, so that the folds do not depend on which is the positive one.
+        # 16 bits let NumPy use its radix sort.
+        classes = pd.factorize(dataset.truth[first_row])[0].astype(np.int16)
+        order = order[np.argsort(classes[order], kind="stable")]
+        can_be_spared = np.bincount(classes) > 1  # a class's only example is needed for training
+        order = order[can_be_spared[classes[order]]]
+    fold = np.full(len(first_row), NEVER)
+    if len(first_row) > 2:
+        fold[order] = np.arange(len(order)) % count
     return np.asarray(fold[unit])
 
 
 def groups_of(dataset: Dataset) -> Array:
+    """Give each row's unit. Without units, each row is its own."""
     return np.arange(dataset.rows) if dataset.units is None else dataset.units
 
 
-def share_before(moments: Array) -> Array:
-    """For each row, the share of the rows that are earlier."""
-    counts = np.bincount(moments)
-    return np.asarray(((counts.cumsum() - counts) / len(moments))[moments])
+def share_before(codes: Array) -> Array:
+    """Give each row's percentile rank: the share of the rows that have a smaller code."""
+    counts = np.bincount(codes)
+    shares = (counts.cumsum() - counts) / len(codes)
+    return np.asarray(shares[codes])
 
 
 def time_blocks(moments: Array, count: int) -> Array:
-    """Up to `count` stretches of time with about as many rows each, numbered from 0."""
-    return np.unique((share_before(moments) * count).astype(np.intp), return_inverse=True)[1]
+    """Cut ordered codes into at most `count` quantile bins, and give each row's bin, numbered from 0."""
+    block = (share_before(moments) * count).astype(np.intp)
+    return np.unique(block, return_inverse=True)[1]
 
 
 def scoring_folds(dataset: Dataset, random: np.random.Generator, at_least: int = 1) -> list[Fold]:
-    """As many folds as a steady score needs; none if no row can be spared."""
+    """Make as many cross-validation folds as a steady score needs, or none if no row can be spared."""
     if dataset.split.kind == "time":
-        return _forward(groups_of(dataset))
-    fold, folds = assign_folds(dataset, random), list[Fold]()
+        return _rolling_origin_folds(groups_of(dataset))
+    fold = assign_folds(dataset, random)
+    folds = []
     for k in range(fold.max() + 1):
-        if k >= at_least and _are_enough(dataset, (fold < k) & (fold != NEVER)):
+        scored_so_far = (fold < k) & (fold != NEVER)
+        if k >= at_least and _are_enough(dataset, scored_so_far):
             break
         scored = np.flatnonzero(fold == k)
-        folds.append(Fold(np.flatnonzero(fold != k), scored[:: max(len(scored) // (2 * MOST_ROWS), 1)]))
+        step = max(len(scored) // (2 * MOST_ROWS), 1)  # a huge fold is sampled
+        folds.append(Fold(np.flatnonzero(fold != k), scored[::step]))
     return folds
 
 
-def _forward(moments: Array) -> list[Fold]:
-    """Fit on the past, and predict the next stretch."""
-    before = share_before(moments)
-    starts = sorted({before[before >= origin].min(initial=before.max()) for origin in ORIGINS} - {0})
+def _rolling_origin_folds(moments: Array) -> list[Fold]:
+    """Make folds that each fit on all rows before an origin, and score those up to the next origin."""
+    rank = share_before(moments)
+    # Each origin moves on to the start of a moment, so that no moment is cut in two.
+    starts = {rank[rank >= origin].min(initial=rank.max()) for origin in ORIGINS}
+    edges = [*sorted(starts - {0}), 1]
     return [
-        Fold(np.flatnonzero(before < start), np.flatnonzero((before >= start) & (before < stop)))
-        for start, stop in zip(starts, [*starts[1:], 1], strict=False)
+        Fold(np.flatnonzero(rank < start), np.flatnonzero((rank >= start) & (rank < stop)))
+        for start, stop in pairwise(edges)
     ]
 
 
 def _are_enough(dataset: Dataset, scored: Array) -> bool:
-    if not ENOUGH_ROWS <= scored.sum() < MOST_ROWS:
-        return bool(scored.sum() >= MOST_ROWS)
+    """Tell whether the flagged rows give a steady score: enough rows, units and examples of a rare class."""
+    if scored.sum() >= MOST_ROWS:
+        return True
+    if scored.sum() < ENOUGH_ROWS:
+        return False
     if dataset.classes is not None:
         counts = np.bincount(dataset.truth[scored], minlength=len(dataset.classes))
-        if counts.min() < ENOUGH_OF_A_CLASS and counts.min() < counts.mean() / 2:
+        if counts.min() < min(ENOUGH_OF_A_CLASS, counts.mean() / 2):
             return False
     return len(np.unique(groups_of(dataset)[scored])) >= ENOUGH_UNITS

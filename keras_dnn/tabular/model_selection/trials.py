@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -23,11 +22,34 @@ from scratch_ref import DivergedError
 
 @dataclass(frozen=True)
 class Trial:
+    """The cross-validated scores of one candidate of `keras_dnn.tune`.
+
+    Attributes
+    ----------
+    parameters : dict
+        The estimator's parameters that were tried.
+    seconds : float
+        How long the trial took.
+    scores : list of float
+        The deciding metric on each fold. Lower is better. Empty if training diverged.
+    mean, std : float or None
+        The mean and the sample standard deviation of `scores`.
+    metrics : dict of str to float or None
+        Every metric, as a mean over the folds.
+    error : str or None
+        How training diverged, if it did.
+
+    Examples
+    --------
+    >>> Trial({"hidden_layer_sizes": (64,)}, seconds=1.5, scores=[0.25, 0.75]).mean
+    0.5
+    """
+
     parameters: Candidate
     seconds: float
-    scores: list[float] = field(default_factory=list)  # on each fold
-    metrics: dict[str, float | None] = field(default_factory=dict)  # each a mean over the folds
-    error: str | None = None  # how it diverged
+    scores: list[float] = field(default_factory=list)
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    error: str | None = None
 
     @property
     def mean(self) -> float | None:
@@ -35,14 +57,16 @@ class Trial:
 
     @property
     def std(self) -> float | None:
-        return float(np.std(self.scores, ddof=1)) if self.scores[1:] else None
+        return float(np.std(self.scores, ddof=1)) if len(self.scores) > 1 else None
 
 
 class OutOfTimeError(Exception):
-    pass
+    """Raised inside a trial, to stop its training."""
 
 
 class Deadline:
+    """The end of the time budget, which running trials check as they train."""
+
     def __init__(self, seconds: float) -> None:
         self.end = time.monotonic() + seconds
 
@@ -51,7 +75,7 @@ class Deadline:
         return self.end - time.monotonic()
 
     def check(self, share: float) -> None:
-        """Called with a fit's progress, and so between any two stretches of training."""
+        """Raise if the time is up. This serves as a fit's progress callback, so it is called often."""
         if self.left <= 0:
             raise OutOfTimeError
 
@@ -59,7 +83,7 @@ class Deadline:
         self.end = -math.inf
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another machine has another clock."""
+        """Pickle the time that is left, since another machine has another clock."""
         return Deadline, (self.left,)
 
 
@@ -71,13 +95,17 @@ def run_trials(
     seconds: float,
     report: Callable[[float], object],
 ) -> list[Trial]:
-    """The trials that finished, in the order of the queue."""
-    deadline, no_deadline, done = Deadline(seconds), Deadline(math.inf), list[Trial]()
+    """Run the candidates in parallel for at most `seconds`. Return those that finished, in their order."""
+    deadline = Deadline(seconds)
+    no_deadline = Deadline(math.inf)
+    done = []
 
     def jobs() -> Iterator[Any]:
-        """The first trial always runs to its end, so that there is a winner."""
+        # The first trial always runs to its end, so that there is a winner.
         yield delayed(run_trial)(queue[0], dataset, config, folds, no_deadline)
-        for candidate in takewhile(lambda _: deadline.left > 0, queue[1:]):
+        for candidate in queue[1:]:
+            if deadline.left <= 0:
+                return
             yield delayed(run_trial)(candidate, dataset, config, folds, deadline)
 
     parallel = Parallel(
@@ -86,9 +114,10 @@ def run_trials(
     with one_blas_thread(), ignoring_convergence_warnings():
         try:
             for trial in parallel(jobs()):
-                done += [trial] if trial else []
-                spent = min(1 - deadline.left / seconds, 1) if seconds < math.inf else 0
-                report(max(len(done) / len(queue), spent))
+                if trial:
+                    done.append(trial)
+                time_spent = 1 - max(deadline.left, 0) / seconds if seconds < math.inf else 0
+                report(max(len(done) / len(queue), time_spent))
         finally:  # after Ctrl-C, the threads must not train on
             deadline.cancel()
             no_deadline.cancel()
@@ -98,20 +127,19 @@ def run_trials(
 def run_trial(
     candidate: Candidate, dataset: Dataset, config: Config, folds: Sequence[Fold], deadline: Deadline
 ) -> Trial | None:
-    """None if the time ran out. It is an independent job, so joblib may send it anywhere."""
+    """Cross-validate one candidate, or return None if the time runs out. joblib may run this anywhere."""
     start = time.monotonic()
     try:
-        scored = cross_validate(
-            dataset, replace(replace(config, **candidate), n_jobs=1), folds, deadline.check
-        )
+        scored = cross_validate(dataset, replace(config, **candidate, n_jobs=1), folds, deadline.check)
         if not all(np.isfinite(fold.outputs).all() for fold in scored):
             raise DivergedError("the predictions overflowed.")
     except OutOfTimeError:
         return None
     except DivergedError as error:
         return Trial(candidate, time.monotonic() - start, error=str(error))
-    by_fold = {
-        name: [v for fold in scored if (v := fold.metrics[name]) is not None] for name in scored[0].metrics
-    }
+    by_fold = {}
+    for name in scored[0].metrics:
+        values = [fold.metrics[name] for fold in scored]
+        by_fold[name] = [value for value in values if value is not None]
     means = {name: float(np.mean(values)) if values else None for name, values in by_fold.items()}
     return Trial(candidate, time.monotonic() - start, by_fold[main_metric(scored[0].model)], means)

@@ -1,41 +1,46 @@
-"""Tell from a table's values whether its rows are a series in time, or repeat a few subjects each.
+"""Detect from a table's values whether it needs a time split or a group split.
 
-Either needs two things. The target must really go with the column (`evidence`), or a random split is honest
-as it is. And the table must be laid out (`variable`) as a `series` or as `subjects` are, or the column is
-just a feature: a date of birth, a region.
+Either needs two things:
+
+- The target depends on the column (`evidence`, by one-way ANOVA). Otherwise a random split is honest.
+- The table is laid out as a time series (`series`) or as repeated measures (`subjects`). Otherwise the
+  column is only a feature, such as a date of birth or a region. `variable` describes a column's layout.
 """
 
 from collections.abc import Sequence
 
 from keras_dnn.tabular.dataset import Split
 from keras_dnn.tabular.model_selection.split_detection.evidence import Evidence
-from keras_dnn.tabular.model_selection.split_detection.series import find_clock, with_parts
-from keras_dnn.tabular.model_selection.split_detection.subjects import find_subjects
+from keras_dnn.tabular.model_selection.split_detection.series import find_time_column, with_parts
+from keras_dnn.tabular.model_selection.split_detection.subjects import find_subject_column
 from keras_dnn.tabular.model_selection.split_detection.variable import Variable, is_grid
 from scratch_ref.notation import Array
 
-FEWEST_ROWS = 30
+FEWEST_ROWS = 30  # In fewer, any layout may be chance.
+SHARED_PERIODS = 0.25  # of all pairs of a period and a subject must occur. Less is visits on scattered days.
 
 
 def find_split(variables: Sequence[Variable], target: Array) -> tuple[Split, Variable | None]:
-    """The split, and the values to split by. `target` has a row per example."""
+    """Choose the split, and return it with the column to split by. `target` has a row per example."""
     if len(target) < FEWEST_ROWS:
         return Split(), None
     evidence = Evidence(variables, target)
-    evidence.variables += [
-        time for year in evidence.variables for time in with_parts(year, evidence.variables)
-    ]
-    subjects, clock = find_subjects(evidence), find_clock(evidence)
-    if subjects and not (clock and is_the_longer_side(clock.by, subjects.by)):
-        return Split("group", subjects.by.name, subjects.reason), subjects.by
-    if clock:
-        return Split("time", clock.by.name, clock.reason), clock.by
+    decimal_years = [time for year in evidence.variables for time in with_parts(year, evidence.variables)]
+    evidence.variables += decimal_years
+
+    subject = find_subject_column(evidence)
+    time = find_time_column(evidence)
+    if time and (not subject or prefers_time(time.by, subject.by)):
+        return Split("time", time.by.name, time.reason), time.by
+    if subject:
+        return Split("group", subject.by.name, subject.reason), subject.by
     return Split(), None
 
 
-def is_the_longer_side(clock: Variable, subjects: Variable) -> bool:
-    """Many periods of a few cities are a series, and a few visits of many people are groups."""
-    if clock.name == subjects.name:  # years with their months look much like subjects with their visits
-        return clock.is_calendar or clock.is_named_as_time or not clock.has_many_values
-    # Visits on scattered days make many dates, but not periods that the subjects share.
-    return clock.count >= subjects.count and (not subjects.has_many_values or is_grid(clock, subjects, 0.25))
+def prefers_time(time: Variable, subject: Variable) -> bool:
+    """Decide for panel data: many periods of a few cities are a series, few visits of many people groups."""
+    if time.name == subject.name:  # years with their months look much like subjects with their visits
+        return time.is_calendar or time.is_named_as_time or not time.has_many_values
+    if time.count < subject.count:
+        return False
+    return not subject.has_many_values or is_grid(time, subject, SHARED_PERIODS)

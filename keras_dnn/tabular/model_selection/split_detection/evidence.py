@@ -1,110 +1,169 @@
-"""Whether the target goes with a column, and how: smoothly, or from value to value, or as a series does."""
+"""Test whether the target depends on a column, by one-way ANOVA, also once other columns are allowed for."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from keras_dnn.tabular.model_selection.split_detection.variable import FIRST_LOOK, LONG_LOOK, Variable
+from keras_dnn.tabular.model_selection.split_detection.variable import LARGE_SAMPLE, SMALL_SAMPLE, Variable
 from keras_dnn.tabular.model_selection.splitting import time_blocks
 from keras_dnn.tabular.preprocessing.target_encoding import level_sums
 from scratch_ref.notation import Array
 
-CLEAR = 4.5  # standard errors, which thousands of columns of noise do not reach
-LIKELY = 2.0
-LOOK_CELLS = 2**20  # to choose them by
-MOST_COLUMNS, FEWEST_COLUMNS, MOST_CELLS = 60, 8, 8_000_000  # that are consulted
+CLEAR_Z = 4.5  # a z-score that thousands of columns of noise do not reach. A higher one misses small tables.
+
+# Shares of a variance. A long table makes any effect significant, so an effect must also have some size.
+SMALLEST_EFFECT = 0.002
+SMALLEST_ROUGH_EFFECT = 0.03
+SMALLEST_WANDERING = 0.01
+NESTED = 0.5  # A column that another explains so far is nested with it, as the month is with the day.
+
+TREND_DEGREE = 8  # of the polynomial that counts as a smooth curve. A higher one would absorb real wandering.
+COARSE_BLOCKS = 40  # of time, to see slow wandering in
+FINE_BLOCK_ROWS = 8  # to see quick wandering in
+
+# The tests take time in the square of the columns, so those of a large table are screened first.
+CONSULTED_CELLS = 8_000_000
+CONSULTED_COLUMNS = (8, 60)  # fewest and most
+SCREENED_CELLS = 2**20
 
 
 class SplitCandidate(NamedTuple):
+    """A column to split by, and the reason that the user is given."""
+
     by: Variable
     reason: str
 
 
 class Effect(NamedTuple):
-    share: float  # of the variance
-    certainty: float  # in standard errors
+    """The result of an analysis of variance."""
 
-    def beyond(self, bar: float) -> bool:
-        return self.certainty > bar and self.share > 0.002
+    share: float  # of the total variance that lies between the groups (the variance component)
+    certainty: float  # the F statistic as a z-score
+
+    def is_significant(self, z: float) -> bool:
+        return self.certainty > z and self.share > SMALLEST_EFFECT
 
 
 def effect(codes: Array, Y: Array, rough: bool = False) -> Effect:
-    """How far the means of the levels differ; if `rough`, from the means of the levels on either side."""
+    """Run a one-way ANOVA of `Y` on the groups in `codes`, pooled over the columns of `Y`.
+
+    If `rough`, it tests the second differences of the groups' means instead. Those cancel a smooth trend,
+    and leave only the jumps from one group to the next.
+    """
     sizes = np.bincount(codes)[:, None]
-    count, rows = len(sizes), len(codes)
-    if not 2 + rough <= count < rows or not (total := Y.var(axis=0).sum()):
+    groups = len(sizes)
+    rows = len(codes)
+    degrees_between = groups - 2 if rough else groups - 1
+    degrees_within = rows - groups
+    if degrees_between < 1 or degrees_within < 1:
         return Effect(0, 0)
-    gaps = level_sums(codes, Y) / sizes - Y.mean(axis=0)
-    within = (rows * total - (sizes * gaps**2).sum()) / (rows - count) + 1e-9 * total
-    chance, spread = 1 / sizes, 1.0
-    if rough:
-        gaps, spread = np.diff(gaps, 2, axis=0), 6.0
-        chance = chance[:-2] + 4 * chance[1:-1] + chance[2:]
-    ratio = (gaps**2 / chance).sum() / (count - 1 - rough) / within
-    share = (ratio - 1) * within / (spread / chance).mean() / total
-    # The cube root of a ratio of variances is nearly normal.
-    noise = np.sqrt((4 if rough else 2) / (count - 1) + 2 / (rows - count)) / 3
-    return Effect(float(share), float((np.cbrt(ratio) - 1) / noise))
+    total = Y.var(axis=0).sum()
+    if total == 0:
+        return Effect(0, 0)
+
+    contrasts = level_sums(codes, Y) / sizes - Y.mean(axis=0)
+    squares_within = rows * total - (sizes * contrasts**2).sum()
+    within = squares_within / degrees_within + 1e-9 * total  # never 0
+    noise = 1 / sizes  # the variance of each contrast by chance, in units of `within`
+    gain = 1  # how much a contrast magnifies the variance between groups
+    chi_squared_variance = 2  # for each degree of freedom
+    if rough:  # a second difference has the weights 1, −2, 1, and overlaps with its neighbours
+        contrasts = np.diff(contrasts, 2, axis=0)
+        noise = noise[:-2] + 4 * noise[1:-1] + noise[2:]
+        gain = 6
+        chi_squared_variance = 4
+
+    F = (contrasts**2 / noise).sum() / degrees_between / within
+    between = (F - 1) * within / (gain / noise).mean()
+    # The cube root of F is nearly normal (Wilson-Hilferty).
+    standard_error = np.sqrt(chi_squared_variance / (groups - 1) + 2 / degrees_within) / 3
+    return Effect(float(between / total), float((np.cbrt(F) - 1) / standard_error))
 
 
-def is_rough(one: Variable, Y: Array, bar: float, part: float) -> bool:
-    """Y differs between neighbouring values much as between any two, so their order means little."""
-    rough = effect(one.codes, Y, rough=True)
-    return rough.beyond(bar) and rough.share > max(0.03, part * effect(one.codes, Y).share)
+def is_rough(column: Variable, Y: Array, z: float, share: float) -> bool:
+    """Tell whether the column's order means little to `Y`: over a `share` of its effect is in jumps."""
+    rough = effect(column.codes, Y, rough=True)
+    if not rough.is_significant(z):
+        return False
+    return rough.share > max(SMALLEST_ROUGH_EFFECT, share * effect(column.codes, Y).share)
 
 
-def wanders(one: Variable, Y: Array) -> bool:
-    """Y has ups and downs in time that no smooth curve, such as an effect of age, accounts for."""
-    curve = np.polynomial.legendre.legvander(2 * one.ranks[:, 0] - 1, 8)
-    left = Y - curve @ np.linalg.lstsq(curve.T @ curve, curve.T @ Y)[0]
-    found = (effect(time_blocks(one.codes, count), left) for count in (40, one.rows // 8))
-    kept = left.var(axis=0).sum() / (Y.var(axis=0).sum() or 1)
-    return any(each.beyond(CLEAR) and each.share * kept > 0.01 for each in found)
+def wanders(time: Variable, Y: Array) -> bool:
+    """Tell whether `Y` is autocorrelated in time, beyond a smooth curve such as an effect of age.
+
+    It subtracts a polynomial trend, and runs an ANOVA of the residuals on blocks of time.
+    """
+    basis = np.polynomial.legendre.legvander(2 * time.ranks[:, 0] - 1, TREND_DEGREE)
+    residuals = Y - basis @ np.linalg.lstsq(basis.T @ basis, basis.T @ Y)[0]
+    share_left = residuals.var(axis=0).sum() / (Y.var(axis=0).sum() or 1)
+    for blocks in (COARSE_BLOCKS, time.rows // FINE_BLOCK_ROWS):
+        found = effect(time_blocks(time.codes, blocks), residuals)
+        if found.is_significant(CLEAR_Z) and found.share * share_left > SMALLEST_WANDERING:
+            return True
+    return False
 
 
-def promise(one: Variable, target: Array) -> tuple[bool, bool, float]:
-    """For choosing among many columns, from the first rows: those in order, names and dates, the rest."""
-    head = Variable(one.name, one.kind, one.values[: len(target)]) if one.rows > len(target) else one
+def backfit_residuals(Y: Array, columns: list[Variable]) -> Array:
+    """Fit an additive model on the columns' bins by two rounds of backfitting, and return its residuals."""
+    for column in columns * 2:
+        # The 1 shrinks the mean of a small bin, which would otherwise absorb its own rows.
+        means = level_sums(column.bins, Y) / (np.bincount(column.bins)[:, None] + 1)
+        Y = Y - means.take(column.bins, axis=0)
+    return Y
+
+
+def screening_rank(column: Variable, target: Array) -> tuple[bool, bool, float]:
+    """Rank a column on the first rows: sorted ones highest, then names and dates, then by their effect."""
+    head = column
+    if column.rows > len(target):
+        head = Variable(column.name, column.kind, column.values[: len(target)])
     if not head.is_whole:
         return head.in_order, head.is_calendar, 0
-    is_sorted = head.in_order or (head.is_contiguous and head.count < head.rows / 1.5)
-    certainty = effect(head.codes, target).certainty
-    return is_sorted, one.kind != "numeric" or certainty > CLEAR, certainty
+    z = effect(head.codes, target).certainty
+    return head.in_order, column.kind != "numeric" or z > CLEAR_Z, z
 
 
 class Evidence:
-    """The target, and the columns that are worth consulting about it."""
+    """The target, the columns that are worth consulting, and the target's residuals given those."""
 
     def __init__(self, variables: Sequence[Variable], target: Array) -> None:
-        self.target, self.variables = target, list(variables)
-        most = np.clip(MOST_CELLS // len(target), FEWEST_COLUMNS, MOST_COLUMNS)
+        self.target = target
+        self.variables = list(variables)
+        self._residuals: dict[Variable, tuple[Array, Array]] = {}
+        most = np.clip(CONSULTED_CELLS // len(target), *CONSULTED_COLUMNS)
         if len(variables) > most:
-            head = target[: np.clip(LOOK_CELLS // len(variables), FIRST_LOOK, LONG_LOOK)]
-            best = set(sorted(variables, key=lambda one: promise(one, head), reverse=True)[:most])
-            self.variables = [one for one in variables if one in best]
-        self._left: dict[Variable, list[Array]] = {}
+            head = target[: np.clip(SCREENED_CELLS // len(variables), SMALL_SAMPLE, LARGE_SAMPLE)]
+            best = sorted(variables, key=lambda column: screening_rank(column, head), reverse=True)[:most]
+            self.variables = [column for column in variables if column in best]
 
-    def others(self, one: Variable) -> list[Variable]:
-        return [other for other in self.variables if other is not one]
+    def others(self, column: Variable) -> list[Variable]:
+        return [other for other in self.variables if other is not column]
 
-    def targets(self, one: Variable, beside_mirrors: bool = False) -> Iterator[Array]:
-        """The target as it is, and less what unrelated columns explain.
+    def targets(self, column: Variable, without_nested: bool = False) -> Iterator[Array]:
+        """Yield the versions of the target in which to look for an effect of `column`.
 
-        If asked, also less what its mirrors do: the columns that it largely settles, as a day does its month.
+        First comes the target itself, then its residuals given the features that are unrelated to `column`.
+        If `without_nested`, a third version also has the effects of the features nested with it taken out.
         """
         yield self.target
-        if one not in self._left:
-            others = [o for o in self.others(one) if o.in_use and o.bins.max() ** 2 < 2 * o.rows]
-            mirrors = [other for other in others if effect(one.bins, other.ranks).share > 0.5]
-            left = unexplained(self.target, [other for other in others if other not in mirrors])
-            self._left[one] = [left, unexplained(left, mirrors)]
-        yield from islice(self._left[one], 1 + beside_mirrors)
+        if column not in self._residuals:
+            self._residuals[column] = self._fit_residuals(column)
+        given_unrelated, given_all = self._residuals[column]
+        yield given_unrelated
+        if without_nested:
+            yield given_all
 
-
-def unexplained(Y: Array, columns: list[Variable]) -> Array:
-    """Y less the means of each column's bins. A second round mends what the order of the columns did."""
-    for one in columns * 2:
-        Y = Y - (level_sums(one.bins, Y) / (np.bincount(one.bins)[:, None] + 1)).take(one.bins, axis=0)
-    return Y
+    def _fit_residuals(self, column: Variable) -> tuple[Array, Array]:
+        """Backfit the target on the unrelated features, and then what is left on the nested ones."""
+        unrelated = []
+        nested = []
+        for other in self.others(column):
+            if not other.in_use or other.bins.max() ** 2 >= 2 * other.rows:  # so many bins would overfit
+                continue
+            if effect(column.bins, other.ranks).share > NESTED:
+                nested.append(other)
+            else:
+                unrelated.append(other)
+        residuals = backfit_residuals(self.target, unrelated)
+        return residuals, backfit_residuals(residuals, nested)

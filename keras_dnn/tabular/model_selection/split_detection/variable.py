@@ -1,4 +1,4 @@
-"""How the values of a column, or of two, lie in the table. The target has no say here."""
+"""Describe the layout of a column, or of a pair: order, balance, spacing and keys. The target has no say."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -11,23 +11,41 @@ from keras_dnn.tables.identifiers import TIME, name_words
 from keras_dnn.tabular.model_selection.splitting import share_before, time_blocks
 from scratch_ref.notation import Array
 
-FIRST_LOOK, LONG_LOOK = 1000, 100_000  # rows
-YEARS = (1500, 2100)
-SECONDS_IN_YEAR = 365.25 * 86_400
+# Some properties are judged on a sample of the rows. A larger one is surer, and slower.
+SMALL_SAMPLE = 1000
+LARGE_SAMPLE = 100_000
+
+YEARS = (1500, 2100)  # that a calendar may hold
 RECENT = 1900  # since this year, a calendar's numbers span too little for an area or a price to fit by chance
+SECONDS_IN_YEAR = 365.25 * 86_400
+
+# How far a layout may fall short of perfect. More slack finds untidy tables, but also chance patterns.
+REVERSALS = 1 / 4  # the share of steps that may go against a column's order, as where each shop starts again
+FEW_STEPS = 40  # Of so few steps, none may.
+STRAY_ROWS = 1 / 5  # the share of repeated values that may stand apart from their run
+STEP_TOLERANCE = 0.15  # how far a regular step may differ from the median one, as months do
+REGULAR_STEPS = 0.6  # the share of the steps that must be regular
+DISPERSION = 0.25  # variance over mean of the rows per value, in a balanced column. Chance gives 1.
+GRID_EXCESS = 1.05  # rows for each cell of a grid
+KEY_COLLISIONS = 1 / 30  # the share of the collisions expected by chance that a key may have
+
+FEWEST_COLLISIONS = 10  # that chance must be expected to give, for their absence to mean something
+NEARLY_CONSTANT = 0.95  # Rows that agree so often by chance say nothing by agreeing.
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
+    """One column as numbers, with the properties of its layout."""
+
     name: str
     kind: str  # "numeric", "date" or "categorical"
-    values: Array  # a level is its code; a gap is NaN
-    in_use: bool = True
-    parts: tuple[str, ...] = ()  # the columns that make a year finer
+    values: Array  # a level is its code, and a missing value is NaN
+    in_use: bool = True  # as a feature
+    parts: tuple[str, ...] = ()  # of a decimal year: the columns of months, days and so on that went into it
 
     @cached_property
     def codes(self) -> Array:
-        """In the order of the values, with the gaps first."""
+        """Each row's value as 0, 1, 2 and so on in sorted order. A missing value comes first."""
         codes: Array = pd.factorize(self.values, sort=True)[0]
         return codes - codes.min()
 
@@ -38,6 +56,7 @@ class Variable:
 
     @property
     def count(self) -> int:
+        """The number of distinct values."""
         return len(self.sizes)
 
     @property
@@ -45,50 +64,53 @@ class Variable:
         return len(self.values)
 
     @cached_property
-    def ends(self) -> tuple[float, float]:
-        return np.fmin.reduce(self.values), np.fmax.reduce(self.values)
+    def low(self) -> float:
+        return float(np.fmin.reduce(self.values))
+
+    @cached_property
+    def high(self) -> float:
+        return float(np.fmax.reduce(self.values))
 
     @cached_property
     def ranks(self) -> Array:
-        """As a column, from 0 to 1. Ranks keep a few extreme values from deciding."""
+        """The percentile ranks, as a matrix of one column. They keep a few extreme values from deciding."""
         return share_before(self.codes)[:, None]
 
     @cached_property
     def bins(self) -> Array:
-        """Its levels, or its tenths. A few whole numbers may be the codes of shops, and so are levels."""
-        are_levels = self.kind == "numeric" and self.is_whole and not self.has_many_values
-        return self.codes if self.kind == "categorical" or are_levels else time_blocks(self.codes, 10)
+        """Each row's level, or its decile. A few whole numbers may be codes, and so count as levels."""
+        are_codes = self.kind == "numeric" and self.is_whole and not self.has_many_values
+        if self.kind == "categorical" or are_codes:
+            return self.codes
+        return time_blocks(self.codes, 10)
 
     @cached_property
-    def neighbours(self) -> Array:
-        """Pairs of rows that have one value: the earlier rows, and the next row of each."""
-        rows = np.flatnonzero(self.codes % (1 + self.rows // LONG_LOOK) == 0)
+    def successive_rows(self) -> Array:
+        """Pairs of a row and the next row with the same value, as (2, pairs). A long table is sampled."""
+        every = 1 + self.rows // LARGE_SAMPLE
+        rows = np.flatnonzero(self.codes % every == 0)
         rows = rows[np.argsort(self.codes[rows], kind="stable")]
-        return np.stack([rows[:-1], rows[1:]])[:, np.diff(self.codes[rows]) == 0]
+        have_same_value = np.diff(self.codes[rows]) == 0
+        return np.stack([rows[:-1], rows[1:]])[:, have_same_value]
 
     @cached_property
-    def coincidence(self) -> float:
-        """The chance that two rows have the same value."""
+    def collision_probability(self) -> float:
+        """The chance that two different rows have the same value (Simpson's index)."""
         return float(self.sizes @ (self.sizes - 1.0) / self.rows**2)
 
     @cached_property
     def is_whole(self) -> bool:
-        return not (self.values[:FIRST_LOOK] % 1 > 0).any()
-
-    def lies_within(self, first: float, last: float) -> bool:
-        return bool(first <= self.ends[0] and self.ends[1] <= last)
+        """Whether its values are whole numbers."""
+        return not (self.values[:SMALL_SAMPLE] % 1 > 0).any()
 
     @property
     def is_named_as_time(self) -> bool:
+        """Whether its name has a word such as "year" or "period"."""
         return bool(TIME.search(name_words(self.name)))
-
-    @property
-    def holds_years(self) -> bool:
-        return self.lies_within(*YEARS) and self.is_calendar
 
     @cached_property
     def is_calendar(self) -> bool:
-        """It holds dates, or numbers that spell them: 2024, 202401, 20240131 or Unix seconds."""
+        """Whether it holds dates, or numbers that spell them: 2024, 202401, 20240131 or Unix seconds."""
         if self.kind != "numeric":
             return self.kind == "date"
         if not self._spells_dates(*YEARS):
@@ -96,68 +118,91 @@ class Variable:
         next_year = date.today().year + 1
         if self.is_named_as_time or self._spells_dates(RECENT, next_year):
             return True
-        return self._spells_dates(YEARS[0], next_year) and self.is_balanced and self.is_evenly_spaced
+        return self._spells_dates(YEARS[0], next_year) and self.is_regular
 
     def _spells_dates(self, first_year: int, last_year: int) -> bool:
-        spans: list[tuple[float, float]] = [
-            (first_year * digits, (last_year + 1) * digits) for digits in (1, 100, 10_000)
-        ]
-        unix_start = 9.5e8 if first_year == RECENT else 3e8  # the years 2000 and 1980
-        spans.append((unix_start, (last_year + 1 - 1970) * SECONDS_IN_YEAR))
-        return any(self.lies_within(*span) for span in spans)
+        """Tell whether all its values could be dates of these years, in one of the four spellings."""
+        for shift in (1, 100, 10_000):  # YYYY, YYYYMM and YYYYMMDD
+            if self.lies_within(first_year * shift, (last_year + 1) * shift):
+                return True
+        first_second = 9.5e8 if first_year == RECENT else 3e8  # about the years 2000 and 1980
+        return self.lies_within(first_second, (last_year + 1 - 1970) * SECONDS_IN_YEAR)
+
+    def lies_within(self, low: float, high: float) -> bool:
+        return low <= self.low and self.high <= high
 
     @cached_property
     def in_order(self) -> bool:
-        """The file runs through its values, once or again and again, up or down."""
-        return run_one_way(np.diff(self.values[:LONG_LOOK]), 1 / 4)
+        """Whether the rows are sorted by it, up or down, in one run or in several."""
+        return is_monotonic(np.diff(self.values[:LARGE_SAMPLE]), REVERSALS)
 
     @cached_property
     def is_contiguous(self) -> bool:
-        """The rows of each value stand together."""
-        return bool(np.count_nonzero(np.diff(self.codes)) < self.count + (self.rows - self.count) / 5)
+        """Whether the rows of each value stand together."""
+        changes = np.count_nonzero(np.diff(self.codes))
+        return bool(changes < self.count + STRAY_ROWS * (self.rows - self.count))
 
     @property
     def has_many_values(self) -> bool:
-        """More values than rows for each."""
+        """Whether it has more values than a value has rows."""
         return self.count**2 > self.rows
 
     @property
-    def fill(self) -> float:
+    def density(self) -> float:
         """The share of the whole numbers in its range that occur. Serial numbers leave few out."""
-        return self.count / (self.ends[1] - self.ends[0] + 1)
+        return self.count / (self.high - self.low + 1)
 
     @cached_property
     def is_evenly_spaced(self) -> bool:
-        steps = np.diff(np.sort(pd.unique(self.values[~np.isnan(self.values)])))
-        return len(steps) > 0 and bool((np.abs(steps / np.median(steps) - 1) < 0.15).mean() > 0.6)
+        """Whether most steps from one of its values to the next have the same size."""
+        distinct = np.sort(pd.unique(self.values[~np.isnan(self.values)]))
+        if len(distinct) < 2:
+            return False
+        steps = np.diff(distinct)
+        is_usual = np.abs(steps / np.median(steps) - 1) < STEP_TOLERANCE
+        return bool(is_usual.mean() > REGULAR_STEPS)
 
     @property
     def is_balanced(self) -> bool:
-        """Its values have more nearly the same number of rows than chance would give them."""
-        return bool(self.sizes.var() < 0.25 * self.sizes.mean())
+        """Whether its values have more nearly the same number of rows than chance would give them."""
+        return bool(self.sizes.var() < DISPERSION * self.sizes.mean())
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether it has evenly spaced values with about as many rows each, as a calendar does."""
+        return self.is_balanced and self.is_evenly_spaced
 
 
-def run_one_way(steps: Array, exceptions: float) -> bool:
-    """All go up, or all down. Where there are enough to tell, a share of `exceptions` may not."""
-    up, down = (steps > 0).sum(), (steps < 0).sum()
-    return bool(min(up, down) <= (up + down) * exceptions * (up + down > 40))
+def is_monotonic(steps: Array, reversals: float) -> bool:
+    """Tell whether the steps all go up or all go down, except for a share of `reversals`."""
+    up = np.count_nonzero(steps > 0)
+    down = np.count_nonzero(steps < 0)
+    allowed = reversals * (up + down) if up + down > FEW_STEPS else 0
+    return bool(min(up, down) <= allowed)
 
 
 def is_grid(first: Variable, second: Variable, filled: float = 0.8) -> bool:
-    """The table has about a row for every pair of their values."""
-    return filled <= first.rows / (first.count * second.count) <= 1.05
+    """Tell whether the table has about one row for every pair of their values, or for a share `filled`."""
+    return filled <= first.rows / (first.count * second.count) <= GRID_EXCESS
 
 
 def form_a_key(first: Variable, second: Variable) -> bool:
-    """No two rows share both values, although chance would have many do so."""
-    expected = first.coincidence * second.coincidence * first.rows**2 / 2
-    allowed = min(expected, first.rows) / 30
-    if expected < 10 or first.count * second.count < first.rows - allowed:
+    """Tell whether two columns are a composite key: hardly any rows share both values, unlike by chance."""
+    expected = first.collision_probability * second.collision_probability * first.rows**2 / 2
+    fewest_pairs = first.rows - KEY_COLLISIONS * min(expected, first.rows)
+    if expected < FEWEST_COLLISIONS or first.count * second.count < fewest_pairs:
         return False
-    return first.rows - len(pd.unique(first.codes * second.count + second.codes)) <= allowed
+    pairs = pd.unique(first.codes * second.count + second.codes)
+    return len(pairs) >= fewest_pairs
 
 
-def constancy(other: Variable, within: Variable) -> float:
-    """How much more often than by chance two rows of a subject agree in `other`: 1 if always."""
-    chance, (earlier, later) = other.coincidence + 1 / other.rows, other.codes[within.neighbours]
-    return float(((earlier == later).mean() - chance) / (1 - chance)) if chance < 0.95 and len(later) else 0
+def agreement(other: Variable, within: Variable) -> float:
+    """Measure how constant `other` is within a value of `within`, by Cohen's kappa of successive rows.
+
+    It is 1 if they always agree, and 0 if they agree as often as by chance.
+    """
+    earlier, later = other.codes[within.successive_rows]
+    chance = other.collision_probability + 1 / other.rows
+    if chance >= NEARLY_CONSTANT or len(later) == 0:
+        return 0
+    return float(((earlier == later).mean() - chance) / (1 - chance))
