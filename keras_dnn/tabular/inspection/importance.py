@@ -57,6 +57,7 @@ class Importances(NamedTuple):
     columns: int
 
 
+@one_blas_thread()
 def permutation_importance(*folds: Scored) -> Importances:
     """Measure how much the loss on held-out rows rises when each column is shuffled.
 
@@ -109,8 +110,7 @@ def permutation_importance(*folds: Scored) -> Importances:
 
     influence = sum(sample.first_layer_variance(len(names)) for sample in samples)
     chosen = np.argsort(-influence)[:column_count]
-    with one_blas_thread():
-        found = Parallel(-1, require="sharedmem")(delayed(measure)(column) for column in chosen)
+    found = Parallel(-1, require="sharedmem")(delayed(measure)(column) for column in chosen)
     found.sort(key=lambda importance: -importance.increase)
     return Importances(found, len(before), shuffles, len(names))
 
