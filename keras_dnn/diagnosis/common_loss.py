@@ -1,4 +1,7 @@
-"""One loss by which to compare copies, even those that train on another loss or on scaled targets."""
+"""Score all experiments by one loss, even those that train on another loss or on scaled targets.
+
+Losses are compared as skill scores: the best constant prediction has a skill of 0, and a perfect one of 1.
+"""
 
 from collections.abc import Sequence
 from math import prod
@@ -7,93 +10,112 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from keras_dnn.diagnosis.setups import Head, Setup, Values, incomplete
+from keras_dnn.diagnosis.data import Values, non_finite_rows
+from keras_dnn.diagnosis.setups import Head, Setup
 
 CROSS_ENTROPIES = ("binary", "categorical", "sparse")
-SQUASHING = ("sigmoid", "softmax")
-NEGLIGIBLE, STUCK = 0.03, 0.1  # gains: shares of the way from guessing to perfection
+PROBABILITY_ACTIVATIONS = ("sigmoid", "softmax")
+
+# A smaller difference in skill is taken for noise. Lower, and luck chooses between fixes.
+NEGLIGIBLE_SKILL = 0.03
+# A model with less skill counts as not learning. Higher, and a weak signal in the data looks like a fault.
+STUCK_SKILL = 0.1
+# The least skill that a difference is divided by. Lower, and noise between two poor models looks large.
+MIN_REFERENCE_SKILL = 0.15
 
 
-class Yardstick:
-    """The loss and the targets of a setup whose outputs, losses and labels fit each other.
-
-    `guessing` is the loss of the best constant answer, and `span` how far a perfect answer lies below that.
-    """
+class CommonLoss:
+    """The loss and the targets of a setup whose outputs, losses and labels fit each other."""
 
     def __init__(self, setup: Setup) -> None:
-        self.heads, self.held = setup.heads, setup.held
-        known = np.union1d(setup.train[:5000], setup.held)
-        known = known[~incomplete(head.y[known] for head in self.heads)]
-        guesses = [
-            min((self.of_head(head, self.held, guess) for guess in constants(head, known)), key=np.mean)
-            for head in self.heads
-        ]
-        self.guesses: Values = np.sum(guesses, axis=0)
-        self.guessing = float(self.guesses.mean())
-        perfect = sum(
-            self.of_head(head, self.held, head.y[self.held]).mean()
-            for head in self.heads
-            if head.loss.family != "sparse"
+        self.heads = setup.heads
+        self.name = " + ".join(head.loss.name for head in self.heads)
+        validation = setup.validation_rows
+        known = np.union1d(setup.train_rows[:5000], validation)
+        known = np.delete(known, non_finite_rows(setup.targets(known)))
+
+        self.baseline_rows: Any = 0.0  # each validation row's loss under the best constant prediction
+        perfect = 0.0  # the loss of predicting the targets themselves, which soft labels keep above zero
+        for head in self.heads:
+            candidates = [head_losses(head, validation, one) for one in constant_predictions(head, known)]
+            self.baseline_rows += min(candidates, key=np.mean)
+            if head.loss.family != "sparse":
+                perfect += head_losses(head, validation, head.y[validation]).mean()
+        self.baseline = float(self.baseline_rows.mean())
+
+        # The drop in the loss that is worth a skill of 1. A custom loss need not be lowest at the targets.
+        span = self.baseline - perfect if perfect < self.baseline else abs(self.baseline)
+        self.span = float(span) or 1.0
+
+    def row_losses(self, setup: Setup, outputs: Sequence[Values], rows: Values) -> Any:
+        """Compute each row's loss, from the outputs of a copy that was built on `setup`."""
+        return sum(
+            head_losses(head, rows, to_predictions(setup, setup.heads[head.index], output))
+            for head, output in zip(self.heads, outputs, strict=True)
         )
-        self.span = float(self.guessing - perfect if perfect < self.guessing else abs(self.guessing)) or 1.0
 
-    @property
-    def name(self) -> str:
-        return " + ".join(head.loss.name for head in self.heads)
+    def skill(self, loss: float) -> float:
+        """Convert a loss to a skill score. A loss that is not finite gets minus infinity."""
+        return (self.baseline - loss) / self.span if np.isfinite(loss) else -np.inf
 
-    def of_rows(self, setup: Setup, outputs: Sequence[Values], rows: Values) -> Values:
-        parts = [
-            self.of_head(ours, rows, answers(setup, theirs, output))
-            for ours, theirs, output in zip(self.heads, setup.heads, outputs, strict=True)
-        ]
-        return np.asarray(np.sum(parts, axis=0))
-
-    def of_head(self, head: Head, rows: Values, answers: Values) -> Any:
-        answers = answers.reshape(len(answers), -1)
-        if answers.shape[1] == prod(head.shape):
-            answers = answers.reshape(-1, *head.shape)
-        else:  # an output of the wrong size says no more than its mean does
-            answers = answers.mean(axis=1).reshape(-1, *[1] * len(head.shape))
-        if head.loss.family in CROSS_ENTROPIES:
-            answers = answers.clip(1e-7, 1)
-        answers = np.broadcast_to(answers, (len(rows), *head.shape))
-        y = head.y[rows]
-        if y[0].size == prod(head.shape):
-            y = y.reshape(answers.shape)
-        return head.weight * head.loss.of_rows(y, answers)
-
-    def gain(self, loss: float) -> float:
-        """How much of the way from guessing to perfection this loss has come."""
-        return (self.guessing - loss) / self.span if np.isfinite(loss) else -np.inf
-
-    def lost(self, without: float, with_change: float) -> float:
-        """The share of what can be learnt that is missing without the change."""
-        drop = self.gain(with_change) - self.gain(without)
-        return drop / max(self.gain(with_change), 0.15) if np.isfinite(with_change) else -np.inf
+    def effect(self, loss_without: float, loss_with: float) -> float:
+        """Measure a fix's effect, as the share of the fixed model's skill that is lost without the fix."""
+        if not np.isfinite(loss_with):
+            return -np.inf
+        skill = self.skill(loss_with)
+        return (skill - self.skill(loss_without)) / max(skill, MIN_REFERENCE_SKILL)
 
 
-def answers(setup: Setup, head: Head, output: Values) -> Any:
-    """Probabilities, or values in the targets' own units."""
-    if head.loss.from_logits and setup.activation(head) not in SQUASHING:
+def head_losses(head: Head, rows: Values, predictions: Values) -> Any:
+    """Compute one output's weighted loss for each row. A single row of predictions serves for all rows."""
+    predictions = predictions.reshape(len(predictions), -1)
+    if predictions.shape[1] != prod(head.shape):  # an output of the wrong size is scored by its mean
+        predictions = predictions.mean(axis=1, keepdims=True)
+    if head.loss.family in CROSS_ENTROPIES:
+        predictions = predictions.clip(1e-7, 1)
+    predictions = np.broadcast_to(predictions, (len(rows), prod(head.shape))).reshape(-1, *head.shape)
+    y = head.y[rows]
+    if y.size == predictions.size:
+        y = y.reshape(predictions.shape)
+    return head.loss_weight * head.loss.of_rows(y, predictions)
+
+
+def to_predictions(setup: Setup, head: Head, output: Values) -> Any:
+    """Convert a copy's output to probabilities, or to values in the targets' own units."""
+    activation = setup.activation(head)
+    if head.loss.from_logits and activation not in PROBABILITY_ACTIVATIONS:
         return expit(output) if head.loss.family == "binary" else softmax(output, axis=-1)
-    if head.loss.family in ("categorical", "sparse") and setup.activation(head) == "sigmoid":
-        return softmax(logit(output.clip(1e-12, 1 - 1e-7)), axis=-1)  # as Keras' loss takes it
-    return output * head.scale + head.mean
+    if head.loss.family in ("categorical", "sparse") and activation == "sigmoid":
+        # Keras' loss takes the logits from before the sigmoid, and applies a softmax to them.
+        return softmax(logit(output.clip(1e-12, 1 - 1e-7)), axis=-1)
+    return output * head.std + head.mean
 
 
-def constants(head: Head, rows: Values) -> list[Values]:
+def constant_predictions(head: Head, rows: Values) -> list[Values]:
+    """List the candidates for the best constant prediction: class frequencies, or the mean and median."""
     y = head.y[rows]
     if head.loss.family == "sparse":
-        counts = np.bincount(y.astype(int).ravel().clip(0), minlength=head.shape[-1])[: head.shape[-1]]
+        labels = y.astype(int).ravel().clip(0)
+        counts = np.bincount(labels, minlength=head.units)[: head.units]
         return [np.broadcast_to(counts / counts.sum(), (1, *head.shape))]
     mean = y.mean(axis=0, keepdims=True)
-    return [mean] if head.loss.family in CROSS_ENTROPIES else [mean, np.median(y, axis=0, keepdims=True)]
+    if head.loss.family in CROSS_ENTROPIES:
+        return [mean]
+    return [mean, np.median(y, axis=0, keepdims=True)]
 
 
-def beyond_chance(worse: Values, better: Values) -> bool:
-    """Whether the rows' losses differ by two standard errors. Ranks keep a few huge ones from hiding it."""
+def is_significant(worse: Values, better: Values) -> bool:
+    """Test whether the rows' losses dropped, by a paired test on the drops or on their signed ranks.
+
+    The ranks, as in Wilcoxon's test, keep a few huge losses from hiding a drop in most rows.
+    """
     if not np.isfinite(worse).all():
         return True
     drops = worse - better
-    tamed = np.sign(drops) * (np.abs(drops).argsort().argsort() + 1)
-    return any(d.mean() > 2 * d.std() / np.sqrt(len(d)) for d in (drops, tamed))
+    ranks = np.abs(drops).argsort().argsort() + 1
+    return mean_is_positive(drops) or mean_is_positive(np.sign(drops) * ranks)
+
+
+def mean_is_positive(values: Values, standard_errors: int = 2) -> bool:
+    """Test whether the mean lies this many standard errors above zero."""
+    return bool(values.mean() > standard_errors * values.std() / np.sqrt(len(values)))

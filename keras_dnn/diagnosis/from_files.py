@@ -1,4 +1,4 @@
-"""A saved model, and the columns of a table as its X and y."""
+"""Load a saved Keras model, and read the columns of a table as its X and y."""
 
 from math import prod
 from pathlib import Path
@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_dnn.diagnosis.scaling import moments
-from keras_dnn.diagnosis.setups import Values
+from keras_dnn.diagnosis.data import Values, mean_and_std
 from keras_dnn.errors import InputError, Option
 from keras_dnn.interop.file_checks import is_foreign, load_foreign
 from keras_dnn.interop.inputs import as_numbers, numbers_only, whole_table
@@ -16,11 +15,12 @@ from keras_dnn.tables import MAX_CLASSES, Source, locate
 
 
 def open_model(path: Path) -> Any:
+    """Load a model that Keras saved, with its loss and its optimizer."""
     if not path.is_file():
         raise InputError(f"There is no model file at {path}.")
     if not is_foreign(path):
         raise InputError(
-            f"{path} is damaged, or was written by train. diagnose takes what model.save writes."
+            f"diagnose takes a file that Keras' model.save wrote; {path} is damaged, or was written by train."
         )
     return load_foreign(path, compile=True, any_layers=True).model
 
@@ -28,36 +28,45 @@ def open_model(path: Path) -> Any:
 def read_examples(
     model: Any, source: Source, target: str, *, standardize: bool = False, **reading: Any
 ) -> tuple[Values, Values]:
-    """X and y as a script would give them to `fit`: every column in order, with its gaps and its scale."""
+    """Read X and y as a script would give them to `fit`: all columns in order, missing values included."""
     from keras_dnn.interop.cloning import ModelCloner
 
     cloner = ModelCloner(model)
     if len(cloner.inputs) != 1 or len(cloner.output_names) != 1:
         raise InputError("A table can feed only a built model with one input and one output. Use Python.")
     frame = whole_table(source, **reading)
-    answers = frame.pop(frame.columns[locate([target], list(frame))[0]])
+    target_column = frame.pop(frame.columns[locate([target], list(frame))[0]])
     X = numbers_only(frame).to_numpy(float)
-    columns = X.shape[1]
+    n_columns = X.shape[1]
     shape = tuple(cloner.inputs[0].shape[1:])
-    if not columns or (None not in shape and prod(shape) != columns):
+    if not n_columns or (None not in shape and prod(shape) != n_columns):
         raise InputError(
-            f"The model takes rows of shape {shape}, but the table gives {columns:,} columns. ",
+            f"The model takes rows of shape {shape}, but the table gives {n_columns:,} columns. ",
             Option("drop"),
             " leaves one out.",
         )
     if standardize:
-        mean, deviation = moments(X)
-        X = (X - mean) / deviation
-    one_hot = cloner.losses()[0][0].family == "categorical"
-    return X if None in shape else X.reshape(-1, *shape), labels(answers, one_hot)
+        mean, std = mean_and_std(X)
+        X = (X - mean) / std
+    if None not in shape:
+        X = X.reshape(-1, *shape)
+    loss, _ = cloner.losses()[0]
+    return X, encode_labels(target_column, one_hot=loss.family == "categorical")
 
 
-def labels(column: pd.Series, one_hot: bool) -> Values:
-    """Numbers stay as they are, right or wrong. Words are numbered in the order of the alphabet."""
+def encode_labels(column: pd.Series, one_hot: bool) -> Values:
+    """Number words alphabetically, and leave numbers as they are, right or wrong.
+
+    A column cannot hold one-hot rows. If the loss takes them, they are made here.
+    """
     values = as_numbers(column)
-    if values is not None and not (one_hot and np.nanmax(values % 1, initial=0) == 0):
-        return values
-    codes, classes = pd.factorize(column.astype(object) if values is None else values, sort=True)
-    if one_hot and len(classes) <= MAX_CLASSES:  # a column cannot hold one-hot rows, so the script made them
+    if values is not None:
+        has_fractions = np.nanmax(values % 1, initial=0) > 0
+        if has_fractions or not one_hot:
+            return values
+    codes, classes = pd.factorize(
+        column.astype(object) if values is None else values, sort=True
+    )  # missing is -1
+    if one_hot and len(classes) <= MAX_CLASSES:
         return np.where(codes[:, None] < 0, np.nan, np.eye(len(classes))[codes])
     return np.where(codes < 0, np.nan, codes)

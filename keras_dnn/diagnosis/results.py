@@ -9,9 +9,27 @@ from keras_dnn.display import NotebookDisplay
 
 @dataclass(frozen=True)
 class Cause:
-    """`loss_without` and `loss_with` are those of two retrained copies that differ only by `change`.
+    """One reason why a model does not learn, with its fix and the evidence for it.
 
-    A loss is NaN if the training diverged, and None if Keras refused or there was nothing to try.
+    Attributes
+    ----------
+    name : str
+        The kind of fault, such as "unscaled inputs".
+    seen : str
+        The symptom, as a sentence.
+    change : str
+        The fix, usually as a line of code.
+    confirmed : bool
+        Whether retraining showed that the fix lowers the validation loss.
+    loss_without, loss_with : float or None
+        The validation losses of two retrained copies that differ only in the fix. A loss is NaN if the
+        training diverged, and None if Keras raised an error or there was no fix to try.
+
+    Examples
+    --------
+    >>> cause = Cause("rate too high", "The loss becomes NaN.", "SGD(learning_rate=0.1)", True, 0.69, 0.12)
+    >>> cause.evidence
+    'Confirmed: a copy with this change has a loss of 0.12, and a copy without it has 0.69.'
     """
 
     name: str
@@ -23,11 +41,14 @@ class Cause:
 
     @property
     def evidence(self) -> str:
+        """Say in a sentence what retraining showed."""
         if self.loss_with is None:
             return "Not confirmed by retraining."
-        without = "stops with an error" if self.loss_without is None else f"has {figure(self.loss_without)}"
-        verdict, loss = "Confirmed" if self.confirmed else "Not confirmed", figure(self.loss_with)
-        return f"{verdict}: a copy with this change has a loss of {loss}, and a copy without it {without}."
+        verdict = "Confirmed" if self.confirmed else "Not confirmed"
+        return (
+            f"{verdict}: a copy with this change has a loss of {format_loss(self.loss_with)}, "
+            f"and a copy without it {describe_outcome('has', self.loss_without)}."
+        )
 
     def __str__(self) -> str:
         return f"{self.seen} Change: {self.change}. {self.evidence}"
@@ -35,43 +56,96 @@ class Cause:
 
 @dataclass(frozen=True)
 class LayerReport:
-    """A layer of the unchanged copy. A size is a root mean square."""
+    """The statistics of one layer with a kernel, in a copy of the model without any fix.
+
+    Attributes
+    ----------
+    name : str
+        The layer's name.
+    activation : str or None
+        The name of its activation.
+    output_size, gradient_size : float
+        The root mean square of its output, and of its kernel's gradient, before training.
+    moved : float or None
+        The norm of the kernel's change in training, divided by its initial norm. None if that was zero.
+
+    Examples
+    --------
+    >>> layers = [LayerReport("first", "tanh", 0.5, 1e-9, 0.0), LayerReport("last", "linear", 0.4, 0.1, 0.8)]
+    >>> min(layers, key=lambda layer: layer.gradient_size).name
+    'first'
+    """
 
     name: str
     activation: str | None
-    output_size: float  # at the start
-    gradient_size: float  # of its kernel, at the start
-    moved: float | None  # how far training took the kernel, as a share of its size; None if that was zero
+    output_size: float
+    gradient_size: float
+    moved: float | None
 
 
 @dataclass(frozen=True)
 class Diagnosis(NotebookDisplay):
+    """The result of `diagnose`. Print it for a report.
+
+    Attributes
+    ----------
+    causes : list of Cause
+        The faults that were found.
+    notes : list of str
+        Fixes that were tried and not needed, and what was not checked.
+    layers : list of LayerReport
+        The statistics of each layer with a kernel.
+    measure : str
+        The name of the loss, and the rows on which it was measured.
+    steps : int
+        The number of updates for which each copy trained.
+    loss, repaired_loss : float or None
+        The loss of an unchanged copy, and of one with the fixes to the model and the data. None if Keras
+        raised an error.
+    guessing_loss : float
+        The loss of the best constant prediction.
+
+    Examples
+    --------
+    >>> import keras, keras_dnn, numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(200, 4))
+    >>> model = keras.Sequential([keras.layers.Dense(1, activation="softmax")])
+    >>> model.compile("adam", "binary_crossentropy")
+    >>> diagnosis = keras_dnn.diagnose(model, X, X[:, 0] > 0)
+    >>> diagnosis.healthy, diagnosis.repaired_loss < diagnosis.loss
+    (False, True)
+    """
+
     causes: list[Cause]
-    notes: list[str]  # what looked odd but did no harm, and what was not checked
+    notes: list[str]
     layers: list[LayerReport]
-    measure: str  # what the losses are
-    steps: int  # for which each copy trained
-    loss: float | None  # of a copy with no change
-    repaired_loss: float | None  # of a copy with the changes to the model and the data
-    guessing_loss: float  # of the best constant answer
+    measure: str
+    steps: int
+    loss: float | None
+    repaired_loss: float | None
+    guessing_loss: float
 
     @property
     def healthy(self) -> bool:
+        """Tell whether no cause was found."""
         return not self.causes
 
     @property
     def headline(self) -> str:
+        """Say how many causes were found, and how many of them were confirmed."""
         if self.healthy:
             return "Healthy: no fault found."
-        count, confirmed = len(self.causes), sum(cause.confirmed for cause in self.causes)
-        return f"Found {count} {'cause' if count == 1 else 'causes'}, {confirmed} confirmed by retraining."
+        noun = "cause" if len(self.causes) == 1 else "causes"
+        confirmed = sum(cause.confirmed for cause in self.causes)
+        return f"Found {len(self.causes)} {noun}, {confirmed} confirmed by retraining."
 
     @property
     def summary(self) -> str:
-        outcome = "stops with an error" if self.loss is None else f"reaches {figure(self.loss)}"
+        """Compare the unchanged model's loss with that of a constant prediction."""
         return (
-            f"Losses are {self.measure}. In {self.steps:,} steps an unchanged copy {outcome}; "
-            f"always giving the same answer scores {figure(self.guessing_loss)}."
+            f"Losses are {self.measure}. "
+            f"In {self.steps:,} steps an unchanged copy {describe_outcome('reaches', self.loss)}; "
+            f"always giving the same answer scores {format_loss(self.guessing_loss)}."
         )
 
     def __str__(self) -> str:
@@ -79,18 +153,31 @@ class Diagnosis(NotebookDisplay):
             f"{number}. {cause.seen}\n   Change: {cause.change}\n   {cause.evidence}"
             for number, cause in enumerate(self.causes, 1)
         ]
-        return "\n\n".join([self.headline, *causes, self.summary, *(f"Note: {note}" for note in self.notes)])
+        notes = [f"Note: {note}" for note in self.notes]
+        return "\n\n".join([self.headline, *causes, self.summary, *notes])
 
     __repr__ = __str__
 
     def to_dict(self) -> dict[str, Any]:
-        """JSON has no NaN, so a loss that diverged is the string "nan"."""
+        """Return the fields in JSON's types. JSON has no NaN, so a loss that diverged is the string "nan"."""
 
-        def plain(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-            return {k: "nan" if isinstance(v, float) and not isfinite(v) else v for k, v in pairs}
+        def without_nan(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+            result = dict(fields)
+            for name, value in fields:
+                if isinstance(value, float) and not isfinite(value):
+                    result[name] = "nan"
+            return result
 
-        return {"healthy": self.healthy} | asdict(self, dict_factory=plain)
+        return {"healthy": self.healthy} | asdict(self, dict_factory=without_nan)
 
 
-def figure(loss: float) -> str:
-    return f"{loss:,.0f}" if 1000 <= loss < 1e6 else f"{loss:.3g}" if isfinite(loss) else "NaN"
+def format_loss(loss: float) -> str:
+    """Write a loss to three significant digits, or in full if it is in the thousands."""
+    if not isfinite(loss):
+        return "NaN"
+    return f"{loss:,.0f}" if 1000 <= loss < 1e6 else f"{loss:.3g}"
+
+
+def describe_outcome(verb: str, loss: float | None) -> str:
+    """Finish a sentence about how a copy's training ended."""
+    return "stops with an error" if loss is None else f"{verb} {format_loss(loss)}"

@@ -1,106 +1,112 @@
-"""Train a copy of a foreign model many times over, and look inside it.
+"""Train a copy of the user's model many times over, and look inside it.
 
-Tracing costs more than a short training does. So a copy is traced once, and takes its data, its starting
-weights and its learning rate anew for every run.
+Tracing a `tf.function` costs more than a short training does. So a copy is traced once, and takes its data,
+its initial weights and its learning rate anew for every run.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_dnn.interop.cloning import CompiledLoss, LayerPlan, ModelCloner, blamed_on_model, kernel_of
+from keras_dnn.diagnosis.data import Values
+from keras_dnn.diagnosis.setups import Setup, Weights
+from keras_dnn.interop.cloning import ModelCloner, blamed_on_model, kernel_of
 from keras_dnn.network.backend import keras, tf
 
 Arrays = Sequence[Any]  # one for each input, or for each output
-Weights = Mapping[int, list[Any]]  # by the layer's index
 
 
-@dataclass(frozen=True)
-class LayerStatistics:
-    """One layer, on one batch."""
+class LayerStatistics(NamedTuple):
+    """One layer's tensors on one batch. The last two are empty if it has no kernel."""
 
-    received: Any
-    output: Any
-    kernel: Any
-    gradient: Any  # of the kernel
+    input: Values
+    output: Values
+    kernel: Values
+    gradient: Values  # of the kernel
 
 
-class Copy:
-    def __init__(
-        self,
-        cloner: ModelCloner,
-        plans: Sequence[LayerPlan],
-        losses: Sequence[tuple[CompiledLoss, float]],
-        X: Arrays,
-    ) -> None:
+class ModelCopy:
+    """A compiled copy of the user's model, with the layers and the losses of a setup."""
+
+    def __init__(self, cloner: ModelCloner, setup: Setup) -> None:
         self.cloner = cloner
-        self.whole, self.layers = cloner.copy(X, plans)
-        self.model = keras.Model(self.whole.inputs, self.whole.outputs)  # lists, whatever the user's takes
-        self.rate, self.programs = tf.Variable(0.0), dict[str, Any]()
+        clone, self.layers = cloner.copy(setup.X, setup.layers)
+        self.model = keras.Model(clone.inputs, clone.outputs)  # takes lists, even if the user's takes dicts
+        self.learning_rate = tf.Variable(0.0)
+        self.traces: dict[str, Any] = {}
 
-        def rate() -> Any:
+        def current_rate() -> Any:
             if cloner.schedule is None:
-                return self.rate
-            return self.rate * cloner.schedule(self.optimizer.iterations) / (cloner.rate or 1)
+                return self.learning_rate
+            # The user's schedule keeps its shape, and is scaled to peak at our rate.
+            return self.learning_rate * cloner.schedule(self.optimizer.iterations) / (cloner.rate or 1)
 
         with blamed_on_model():
-            self.optimizer = cloner.new_optimizer(rate)
+            self.optimizer = cloner.new_optimizer(current_rate)
             if self.model.trainable_weights:
                 self.optimizer.build(self.model.trainable_weights)
-            functions, weights = [loss.function for loss, _ in losses], [weight for _, weight in losses]
-            self.model.compile(self.optimizer, loss=functions, loss_weights=weights)
-        self.new = [
-            (variable, variable.numpy()) for variable in self.model.variables + self.optimizer.variables
-        ]
+            self.model.compile(
+                self.optimizer,
+                loss=[head.loss.function for head in setup.heads],
+                loss_weights=[head.loss_weight for head in setup.heads],
+            )
+        variables = self.model.variables + self.optimizer.variables
+        self.initial_values = [(variable, variable.numpy()) for variable in variables]
 
-    def start(self, weights: Weights, rate: float) -> None:
-        """Forget all training. A layer that `weights` leaves out, or no longer fits, is as new."""
-        self.rate.assign(rate)
-        for variable, value in self.new:
+    def reset(self, setup: Setup) -> None:
+        """Undo all training, then load the setup's learning rate and those of its weights that still fit."""
+        self.learning_rate.assign(setup.learning_rate)
+        for variable, value in self.initial_values:
             variable.assign(value)
-        for index, values in weights.items():
+        for index, arrays in setup.weights.items():
             layer = self.layers[index]
-            if [tuple(weight.shape) for weight in layer.weights] == [np.shape(value) for value in values]:
-                layer.set_weights(values)
+            if [tuple(weight.shape) for weight in layer.weights] == [np.shape(array) for array in arrays]:
+                layer.set_weights(arrays)
                 if isinstance(layer, keras.layers.Normalization):
-                    layer.finalize_state()
+                    layer.finalize_state()  # it computes with copies of its weights
 
-    def weights(self) -> dict[int, list[Any]]:
+    def weights(self) -> Weights:
         return {index: layer.get_weights() for index, layer in enumerate(self.layers) if layer.weights}
 
     def train(self, X: Arrays, y: Arrays) -> None:
-        """One step for each batch. The arrays are (steps, batch size, ...)."""
+        """Take one optimizer step for each batch. The arrays are (steps, batch size, ...)."""
         if self.model.trainable_weights:
-            self.traced(self.descend, X, y)
+            self.run_traced(self.training_loop, X, y)
 
-    def predict(self, X: Arrays) -> list[Any]:
-        return [np.asarray(output, float) for output in self.traced(self.forward, X)]
+    def predict(self, X: Arrays) -> list[Values]:
+        """Compute each output in inference mode."""
+        return [np.asarray(output, float) for output in self.run_traced(self.forward, X)]
 
-    def traced(self, function: Any, *arguments: Arrays) -> Any:
+    def run_traced(self, function: Any, *arguments: Arrays) -> Any:
+        """Call the function as a TensorFlow graph. One trace serves for any length of the first axis."""
         with blamed_on_model():
-            tensors = [[tf.constant(values) for values in arrays] for arrays in arguments]
+            tensors = list(map(to_tensors, arguments))
             specs = [[tf.TensorSpec((None, *t.shape[1:]), t.dtype) for t in group] for group in tensors]
             key = f"{function.__name__}{specs}"
-            if key not in self.programs:
-                self.programs[key] = tf.function(function).get_concrete_function(*specs)
+            if key not in self.traces:
+                self.traces[key] = tf.function(function).get_concrete_function(*specs)
         if function == self.forward:  # only a trace shows the weights that a Lambda's function reaches
-            self.cloner.refuse_shared(self.programs[key].variables)
+            self.cloner.refuse_shared(self.traces[key].variables)
         with blamed_on_model():
-            return self.programs[key](*tensors)
+            return self.traces[key](*tensors)
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def forward(self, X: Arrays) -> Any:
-        return keras.tree.flatten(self.model(list(X), training=False))
+        return keras.tree.flatten(self.model(X, training=False))
 
     def loss(self, X: Arrays, y: Arrays) -> Any:
-        outputs = keras.tree.flatten(self.model(list(X), training=True))
-        return self.model.compute_loss(X, *((list(y), outputs) if y[1:] else (y[0], outputs[0])))
+        """Compute the loss that `fit` would minimize, with its regularization terms."""
+        outputs = keras.tree.flatten(self.model(X, training=True))
+        if len(y) == 1:
+            return self.model.compute_loss(X, y[0], outputs[0])
+        return self.model.compute_loss(X, y, outputs)
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def descend(self, X: Arrays, y: Arrays) -> Any:
+    def training_loop(self, X: Arrays, y: Arrays) -> Any:
+        """Loop over the batches inside the graph, which avoids a call from Python for each step."""
+
         def step(i: Any) -> Any:
             with tf.GradientTape() as tape:
                 loss = self.loss([tf.gather(x, i) for x in X], [tf.gather(target, i) for target in y])
@@ -109,32 +115,40 @@ class Copy:
 
         return tf.while_loop(lambda i: i < tf.shape(X[0])[0], step, (0,), parallel_iterations=1)
 
-    def read(self, X: Arrays, y: Arrays) -> dict[int, LayerStatistics]:
-        """Run one batch eagerly, listening in at each layer."""
-        heard: dict[int, list[Any]] = {}
+    def layer_statistics(self, X: Arrays, y: Arrays) -> dict[int, LayerStatistics]:
+        """Run one batch eagerly, and record each layer's input, output, kernel and gradient."""
+        recorded = {}
 
-        def listen(index: int, call: Any, *arguments: Any, **options: Any) -> Any:
+        def record_call(index: int, call: Any, *arguments: Any, **options: Any) -> Any:
             output = call(*arguments, **options)
-            heard[index] = [keras.tree.flatten(part)[0] for part in ((arguments, options), output)]
+            first_input = keras.tree.flatten((arguments, options))[0]
+            recorded[index] = (first_input, keras.tree.flatten(output)[0])
             return output
 
-        kernels = {
-            i: kernel.value for i, layer in enumerate(self.layers) if (kernel := kernel_of(layer)) is not None
-        }
+        kernels = {}
         for index, layer in enumerate(self.layers):
-            vars(layer)["call"] = partial(listen, index, layer.call)
+            kernel = kernel_of(layer)
+            if kernel is not None:
+                kernels[index] = kernel.value
+            # Keras has no forward hooks, so wrap `call`. Writing to vars() bypasses its attribute tracking.
+            vars(layer)["call"] = partial(record_call, index, layer.call)
         try:
             with blamed_on_model():
                 with tf.GradientTape() as tape:
-                    tape.watch(kernels)  # a frozen layer has gradients too
-                    loss = self.loss(*([tf.constant(values) for values in arrays] for arrays in (X, y)))
+                    tape.watch(kernels)  # so that a frozen layer gets gradients too
+                    loss = self.loss(to_tensors(X), to_tensors(y))
                 gradients = tape.gradient(loss, kernels, unconnected_gradients="zero")
         finally:
             for layer in self.layers:
-                vars(layer)["call"] = layer.call.args[1]
-        return {
-            index: LayerStatistics(
-                *map(np.array, (*tensors, kernels.get(index, ()), gradients.get(index, ())))
-            )
-            for index, tensors in heard.items()
-        }
+                vars(layer)["call"] = layer.call.args[1]  # the `call` that the partial wraps
+
+        statistics = {}
+        for index, input_and_output in recorded.items():
+            tensors = (*input_and_output, kernels.get(index, ()), gradients.get(index, ()))
+            statistics[index] = LayerStatistics(*map(np.array, tensors))
+        return statistics
+
+
+def to_tensors(arrays: Arrays) -> list[Any]:
+    """Convert each array to a tensor."""
+    return list(map(tf.constant, arrays))

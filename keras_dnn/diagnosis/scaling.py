@@ -1,83 +1,127 @@
-"""Inputs and targets that are far from the size that initializers and learning rates are made for."""
+"""Detect inputs and targets far from the size of 1 that initializers and learning rates are made for."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from keras_dnn.diagnosis.experiments import Attempt
-from keras_dnn.diagnosis.setups import Fix, Head, Setup, Suspicion, Values
-from keras_dnn.diagnosis.static_checks import FLOORS, each_head
-from keras_dnn.diagnosis.symptoms import by_unit, rms
+from keras_dnn.diagnosis.data import Values, as_columns, mean_and_std, rms
+from keras_dnn.diagnosis.experiments import TrainingExperiment
+from keras_dnn.diagnosis.setups import Fix, Head, Setup, Symptom
+from keras_dnn.diagnosis.static_checks import MINIMA, for_each_head
 
-SMALL, LARGE, HUGE = 0.02, 10, 1000  # for the size of the largest column
-LOOKUPS = ("Embedding", "IntegerLookup", "CategoryEncoding", "Hashing")  # their inputs are names, not amounts
-NEED_POSITIVE_TARGETS = ("percentage", "logarithmic", "poisson")
+# Data of a size between these counts as scaled. A narrower range costs more runs, a wider one misses faults.
+SMALL = 0.02
+LARGE = 10
+# Sound models often predict targets up to this size, so scaling those must have a larger effect to count.
+HUGE = 1000
+# The length of a short training, if the user's is unknown. Fewer steps would blame scaling more often.
+SHORT_TRAINING_STEPS = 300
+
+LOOKUP_LAYERS = ("Embedding", "IntegerLookup", "CategoryEncoding", "Hashing")  # their inputs are IDs
+NEED_POSITIVE_TARGETS = ("percentage", "logarithmic", "poisson")  # words in the names of Keras' losses
 
 
 def size_of(values: Values) -> float:
-    return float(rms(by_unit(values), axis=0).max())
+    """Measure the root mean square of the largest column."""
+    return float(rms(as_columns(values), axis=0).max())
 
 
-def moments(values: Values) -> tuple[Values, Values]:
-    columns = by_unit(values[:: max(1, len(values) // 20_000)])
-    deviation = np.nanstd(columns, axis=0, dtype=float)
-    return np.nanmean(columns, axis=0, dtype=float), np.where(deviation > 0, deviation, 1)
-
-
-def unscaled_inputs(trial: Attempt) -> Suspicion | None:
-    setup, readings = trial.setup, trial.at_start
-    # A Normalization or Rescaling layer may see to the scale before any weights meet it.
-    met = [size_of(reading.received) for i, reading in readings.items() if setup.layers[i].has_kernel]
-    ids = [reading.received.ravel() for i, reading in readings.items() if setup.layers[i].kind in LOOKUPS]
-
-    def is_unscaled(sample: Values) -> bool:
-        if sample.dtype == object or any(np.array_equal(known, sample.ravel()) for known in ids):
-            return False
-        size = size_of(sample)
-        return any(min(size, reached) > LARGE or max(size, reached) < SMALL for reached in met)
-
-    odd = {number: X for number, X in enumerate(setup.X) if is_unscaled(X[setup.sample])}
-    if not odd:
-        return None
-    first, *others = odd.values()
-    low, high = min(X.min() for X in odd.values()), max(X.max() for X in odd.values())
-    bright = np.mean(first[setup.sample].max(axis=0) > high / 2)  # in a table, few columns share a range
-    pixels = not others and low >= 0 and high <= 255 and first[0].size >= 64 and bright > 0.3
-    axes = 0 if first.ndim <= 2 else tuple(range(first.ndim - 1))
-    line = f"X = X / {high:.4g}" if pixels else f"X = (X - X.mean({axes})) / (X.std({axes}) + 1e-12)"
-
-    def scaled(X: Values) -> Values:
-        mean, deviation = (0, high) if pixels else moments(X)
-        return np.asarray((X - mean) / deviation, X.dtype)
-
-    fix = Fix(line, lambda s: replace(s, X=tuple(scaled(X) if n in odd else X for n, X in enumerate(s.X))))
-    return Suspicion(not_scaled("inputs", low, high), [fix])
-
-
-def not_scaled(what: str, low: float, high: float) -> str:
+def describe_range(what: str, low: float, high: float) -> str:
+    """Say that the inputs or the targets are not scaled."""
     return f"The {what} are not scaled: they run from {low:.4g} to {high:.4g}, where a size near 1 is best."
 
 
-@each_head
-def unscaled_targets(setup: Setup, head: Head) -> Suspicion | None:
-    y = head.y[setup.held]
+def is_unscaled(experiment: TrainingExperiment, X: Values) -> bool:
+    """Tell whether an input is too large or too small, and still is when it reaches a layer with a kernel.
+
+    A Normalization or Rescaling layer may have scaled it on the way. Strings and IDs are never scaled.
+    """
+    if X.dtype == object:
+        return False
+    sample = X[experiment.setup.sample_rows]
+    size = size_of(sample)
+    unscaled = False
+    for index, statistics in experiment.layers_at_start.items():
+        layer = experiment.setup.layers[index]
+        if layer.kind in LOOKUP_LAYERS and np.array_equal(statistics.input.ravel(), sample.ravel()):
+            return False
+        if layer.has_kernel:
+            size_at_layer = size_of(statistics.input)
+            if min(size, size_at_layer) > LARGE or max(size, size_at_layer) < SMALL:
+                unscaled = True
+    return unscaled
+
+
+def unscaled_inputs(experiment: TrainingExperiment) -> Symptom | None:
+    """Detect unscaled inputs. Propose to divide pixels by their maximum, and to standardize anything else."""
+    unscaled = {index: X for index, X in enumerate(experiment.setup.X) if is_unscaled(experiment, X)}
+    if not unscaled:
+        return None
+    first, *others = unscaled.values()
+    low = min(X.min() for X in unscaled.values())
+    high = max(X.max() for X in unscaled.values())
+    # Many of an image's pixels come near the maximum, whereas few of a table's columns share a range.
+    bright_share = np.mean(first[experiment.setup.sample_rows].max(axis=0) > high / 2)
+    is_image = not others and low >= 0 and high <= 255 and first[0].size >= 64 and bright_share > 0.3
+    if is_image:
+        line = f"X = X / {high:.4g}"
+    else:
+        axes = 0 if first.ndim <= 2 else tuple(range(first.ndim - 1))
+        line = f"X = (X - X.mean({axes})) / (X.std({axes}) + 1e-12)"
+
+    def scale(setup: Setup) -> Setup:
+        inputs = list(setup.X)
+        for index in unscaled:
+            X = inputs[index]
+            mean, std = (0, high) if is_image else mean_and_std(X)
+            inputs[index] = np.asarray((X - mean) / std, X.dtype)
+        return replace(setup, X=tuple(inputs))
+
+    return Symptom(describe_range("inputs", low, high), [Fix(line, scale)])
+
+
+def unscaled_inputs_in_short_training(experiment: TrainingExperiment) -> Symptom | None:
+    """Detect unscaled inputs that our training overcomes, but that may spoil the user's shorter one."""
+    trainer = experiment.trainer
+    if trainer.fit.epochs:
+        steps = trainer.fit.epochs * trainer.steps_per_epoch
+    else:
+        steps = trainer.cloner.steps_taken or SHORT_TRAINING_STEPS
+    if steps >= experiment.setup.steps:
+        return None
+    symptom = unscaled_inputs(experiment)
+    if not symptom:
+        return None
+    seen = f"{symptom.seen} That holds back the first {steps:,} steps."
+    return Symptom(seen, symptom.fixes, reproduce=partial(replace, steps=steps))
+
+
+@for_each_head
+def unscaled_targets(setup: Setup, head: Head) -> Symptom | None:
+    """Detect a regression's unscaled targets, and propose to standardize them."""
     if head.loss.family != "stock" or any(word in head.loss.name for word in NEED_POSITIVE_TARGETS):
         return None
-    if SMALL <= size_of(y) <= LARGE:
+    size = size_of(head.y[setup.validation_rows])
+    if SMALL <= size <= LARGE:
         return None
-    (mean, scale), floored = moments(head.y), setup.activation(head) in FLOORS
-    line = "y = (y - y.mean(0)) / y.std(0)" + ", with a linear output" * floored
+    mean, std = mean_and_std(head.y)
+    line = "y = (y - y.mean(0)) / y.std(0)"
+    bounded_below = setup.activation(head) in MINIMA  # it could not reach the negative targets
+    if bounded_below:
+        line += ", with a linear output"
 
-    def change(setup: Setup) -> Setup:
-        y = ((setup.heads[head.number].y - mean) / scale).astype("float32")
-        setup = setup.with_head(head, y=y, mean=mean, scale=scale)
-        return setup.with_layers([head.last], activation="linear") if floored else setup
+    def standardize(setup: Setup) -> Setup:
+        if bounded_below:
+            setup = setup.with_layers([head.activation_layer], activation="linear")
+        y = (setup.heads[head.index].y - mean) / std
+        return setup.with_head(head, y=y.astype("float32"), mean=mean, std=std)
 
-    seen = not_scaled("targets", np.nanmin(head.y), np.nanmax(head.y))
-    return Suspicion(seen, [Fix(line, change)], slow=SMALL <= size_of(y) <= HUGE)
+    seen = describe_range("targets", np.nanmin(head.y), np.nanmax(head.y))
+    return Symptom(seen, [Fix(line, standardize)], may_be_slow=SMALL <= size <= HUGE)
 
 
-def huge_targets(trial: Attempt) -> Suspicion | None:
-    """Many a sound model predicts targets in the tens or hundreds. Hardly any does in the thousands."""
-    suspicion = unscaled_targets(trial)
-    return suspicion if suspicion and not suspicion.slow else None
+def extreme_targets(experiment: TrainingExperiment) -> Symptom | None:
+    """Detect targets that are tiny or in the thousands, which hardly any sound model has."""
+    symptom = unscaled_targets(experiment)
+    return symptom if symptom and not symptom.may_be_slow else None

@@ -8,7 +8,7 @@ from sklearn import datasets
 from sklearn.preprocessing import scale
 
 from keras_dnn import diagnose
-from keras_dnn.diagnosis.faults import MISMATCHES, MISUSES, OBSTACLES
+from keras_dnn.diagnosis.faults import FIT_FAULTS, OPTIMIZATION_FAULTS, STATIC_FAULTS
 
 BINARY, ONE_HOT, SPARSE = "binary_crossentropy", "categorical_crossentropy", "sparse_categorical_crossentropy"
 
@@ -55,13 +55,13 @@ def half_wrong(y):
 
 
 CLASSES = {"units": 3, "output": "softmax", "loss": SPARSE}
-AMOUNTS = {"output": None, "loss": "mse"}
+REGRESSION = {"output": None, "loss": "mse"}
 SCALED_DIABETES = relabelled(DIABETES, scale)
 
 BROKEN = [
     ("missing inputs", case(with_nan(CANCER, 0))),
     ("missing targets", case(with_nan(CANCER, 1))),
-    ("extra axes", case((DIABETES[0][..., None], SCALED_DIABETES[1][:, None]), **AMOUNTS)),
+    ("extra axes", case((DIABETES[0][..., None], SCALED_DIABETES[1][:, None]), **REGRESSION)),
     ("labels out of range", case(relabelled(CANCER, lambda y: 2 * y + 2))),
     ("labels out of range", case(relabelled(WINE, lambda y: y + 1), **CLASSES)),
     ("softmax on one unit", case(output="softmax")),
@@ -69,14 +69,14 @@ BROKEN = [
     ("wrong loss", case(WINE)),
     ("wrong loss", case(WINE, units=3, output="softmax", loss=ONE_HOT)),
     ("broadcast", case(relabelled(WINE, lambda y: y[:, None]), units=3, output="softmax", loss="mse")),
-    ("broadcast", case((DIABETES[0][:, None], SCALED_DIABETES[1]), **AMOUNTS)),
+    ("broadcast", case((DIABETES[0][:, None], SCALED_DIABETES[1]), **REGRESSION)),
     ("squashed twice", case(WINE, units=3, output="tanh", loss=losses.SparseCategoricalCrossentropy(True))),
     ("never squashed", case(WINE, units=3, output=None, loss=SPARSE)),
     ("out of reach", case(SCALED_DIABETES, output="relu", loss="mse")),
     ("frozen layers", case(trainable=False)),
     ("unscaled inputs", case(RAW_WINE, optimizer="sgd", **CLASSES)),
     ("unscaled inputs", case((CANCER[0] * 1e-5, CANCER[1]))),
-    ("unscaled targets", case(relabelled(DIABETES, lambda y: 1000 * y), **AMOUNTS)),
+    ("unscaled targets", case(relabelled(DIABETES, lambda y: 1000 * y), **REGRESSION)),
     ("equal weights", case(kernel_initializer="zeros")),
     (
         "huge weights",
@@ -113,7 +113,7 @@ def test_a_fault_is_named_and_confirmed(name, make):
 
 def test_every_fault_has_a_case():
     elsewhere = {"spoilt weights", "two activations", "dropped output"}
-    assert {fault.name for fault in MISMATCHES + OBSTACLES + MISUSES} == {
+    assert {fault.name for fault in STATIC_FAULTS + OPTIMIZATION_FAULTS + FIT_FAULTS} == {
         name for name, _ in BROKEN
     } | elsewhere
 
@@ -176,7 +176,7 @@ def test_labels_without_a_signal(change):
     ]
 
 
-def test_a_model_that_nothing_mends_is_not_called_healthy():
+def test_a_model_that_no_change_fixes_is_not_called_healthy():
     blind = case(hidden=(lambda: layers.Lambda(lambda x: x * 0), 8), activation="tanh")
     assert [(cause.name, cause.confirmed) for cause in blind().causes] == [("unexplained", False)]
 
@@ -188,7 +188,7 @@ SOUND = {
     "one-hot": case(relabelled(WINE, lambda y: np.eye(3)[y]), units=3, output="softmax", loss=ONE_HOT),
     "sigmoids for classes": case(IRIS, units=3, loss=SPARSE),
     "logistic regression": case(hidden=(), optimizer="sgd"),
-    "targets in the hundreds": case(DIABETES, hidden=(64, 64), **AMOUNTS),
+    "targets in the hundreds": case(DIABETES, hidden=(64, 64), **REGRESSION),
     "positive targets and a relu": case(relabelled(DIABETES, lambda y: y / 100), output="relu", loss="mae"),
     "a small uniform start": case(hidden=(6, 6), kernel_initializer="uniform", fit={"epochs": 50}),
     "four rows": case(XOR, loss="mse"),
