@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 
 import keras_dnn
 from keras_dnn.tabular.ensemble.averaging import Member
-from keras_dnn.tabular.export import to_onnx as for_onnx
-from keras_dnn.tabular.export.saved_model import keras, tensors, tf
+from keras_dnn.tabular.export import to_onnx
+from keras_dnn.tabular.export.saved_model import keras, tf, to_tensors
 from keras_dnn.tabular.preprocessing.encoder import DATE_PARTS
 from scratch_ref import Architecture, initialize
 from scratch_ref.activations import ACTIVATIONS
@@ -26,11 +26,9 @@ TOWNS = ["Ayr", "HS-grad", "Île de Ré", "Straße", "7"]
 
 def table(rows=900):
     random = np.random.default_rng(0)
-    shop, code, person = (
-        random.integers(90, size=rows),
-        7 * random.integers(80, size=rows),
-        np.arange(rows) // 5,
-    )
+    shop = random.integers(90, size=rows)
+    code = 7 * random.integers(80, size=rows)
+    person = np.arange(rows) // 5
     frame = pd.DataFrame(
         {
             "km/h": random.uniform(0, 50, rows),
@@ -49,12 +47,12 @@ def table(rows=900):
 
 
 @pytest.fixture(scope="module", params=["regression", "binary", "multiclass"])
-def homes(request, tmp_path_factory):
+def exported(request, tmp_path_factory):
     """One model, with every kind of column, in each of its forms."""
-    (frame, y), folder = table(), tmp_path_factory.mktemp("home")
-    y = {"regression": y.clip(0), "binary": y > 5, "multiclass": pd.qcut(y, 3, labels=list("abc"))}[
-        request.param
-    ]
+    frame, y = table()
+    folder = tmp_path_factory.mktemp("exported")
+    targets = {"regression": y.clip(0), "binary": y > 5, "multiclass": pd.qcut(y, 3, labels=list("abc"))}
+    y = targets[request.param]
     options = {
         "target": "y",
         "group": "who",
@@ -67,14 +65,11 @@ def homes(request, tmp_path_factory):
     return keras_dnn.load(folder / "m.keras"), keras.saving.load_model(folder / "m.keras"), session
 
 
-def test_the_model_has_every_part(homes):
-    encoder = homes[0].model_.encoder
-    assert (
-        [lookup.column for lookup in encoder.target_encodings] == ["shop", "n"]
-        and encoder.texts
-        and encoder.subject
-    )
-    assert bool(encoder.edges) == (homes[0].model_.task == "regression")
+def test_the_model_has_every_part(exported):
+    encoder = exported[0].model_.encoder
+    assert [lookup.column for lookup in encoder.target_encodings] == ["shop", "n"]
+    assert encoder.texts and encoder.subject
+    assert bool(encoder.edges) == (exported[0].model_.task == "regression")
 
 
 def number(low, high):
@@ -101,25 +96,25 @@ ROW = st.fixed_dictionaries(
 
 
 @given(rows=st.lists(ROW, min_size=1, max_size=4))
-def test_raw_columns_give_the_same_answer_everywhere(homes, rows):
-    estimator, network, session = homes
+def test_raw_columns_give_the_same_answer_everywhere(exported, rows):
+    estimator, network, session = exported
     frame = pd.DataFrame(rows)
-    columns = {
-        name.replace("/", "_"): np.array(cells.tolist(), object if cells.dtype.kind == "O" else float)[
-            :, None
-        ]
-        for name, cells in frame.items()
-    }
+    columns = {}
+    for name, cells in frame.items():
+        dtype = object if cells.dtype.kind == "O" else float
+        columns[name.replace("/", "_")] = np.array(cells.tolist(), dtype)[:, None]
     columns["average_"] = columns.pop("average")  # the name of a layer
     seconds = (frame.sent * 86400).round().to_numpy()
     expected = estimator.model_.outputs(frame.assign(sent=seconds.astype("datetime64[s]")))
-    assert_allclose(network(tensors(columns)), expected, rtol=1e-9, atol=1e-9)
+    assert_allclose(network(to_tensors(columns)), expected, rtol=1e-9, atol=1e-9)
     assert_allclose(session.run(None, columns)[0], expected, rtol=1e-9, atol=1e-9)
 
 
-def test_the_inner_network_takes_the_encoded_matrix(homes):
+def test_the_inner_network_takes_the_encoded_matrix(exported):
     frame = table(20)[0].assign(**{"km/h": np.linspace(0, 90, 20)})
-    assert_allclose(homes[0].keras_model_(homes[0].encode(frame)), homes[0].model_.outputs(frame), rtol=1e-10)
+    assert_allclose(
+        exported[0].keras_model_(exported[0].encode(frame)), exported[0].model_.outputs(frame), rtol=1e-10
+    )
 
 
 def test_the_calendar_is_that_of_pandas():
@@ -135,15 +130,17 @@ def test_the_calendar_is_that_of_pandas():
         np.testing.assert_array_equal(DATE_PARTS[part](days), values)
 
 
-def test_a_saved_model_answers_through_its_signature(homes, tmp_path):
-    estimator, frame = homes[0], table(30)[0]
+def test_a_saved_model_answers_through_its_signature(exported, tmp_path):
+    estimator = exported[0]
+    frame, _ = table(30)
     if estimator.model_.task != "binary":
         pytest.skip("one task shows it")
     names = keras_dnn.export(estimator, tmp_path / "served")
     assert (names["home town"], names["km/h"]) == ("home_town", "km_h")
-    saved, columns = tf.saved_model.load(str(tmp_path / "served")), keras_dnn.keras_inputs(estimator, frame)
+    saved = tf.saved_model.load(str(tmp_path / "served"))
+    columns = keras_dnn.keras_inputs(estimator, frame)
     answer = saved.signatures["serving_default"](
-        **dict(zip(names.values(), tensors(columns).values(), strict=True))
+        **dict(zip(names.values(), to_tensors(columns).values(), strict=True))
     )
     assert_allclose(answer["prediction"], estimator.predict_proba(frame)[:, 1:], rtol=1e-9)
 
@@ -174,7 +171,7 @@ def test_every_activation_and_batch_norm_reach_onnx(plain, tmp_path):
 
 
 def test_an_export_that_answers_differently_is_not_written(plain, tmp_path, monkeypatch):
-    monkeypatch.setitem(for_onnx.ACTIVATIONS, "silu", for_onnx.ACTIVATIONS["relu"])
+    monkeypatch.setitem(to_onnx.ACTIVATIONS, "silu", to_onnx.ACTIVATIONS["relu"])
     with pytest.raises(RuntimeError, match="nothing was written"):
         keras_dnn.export(plain[1], tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
@@ -191,14 +188,12 @@ def test_weights_tuned_in_keras_come_back(plain, raw, tmp_path, cli):
     X, estimator = plain
     estimator.save(tmp_path / "m.keras")
     network = keras.saving.load_model(tmp_path / "m.keras") if raw else estimator.keras_model_
-    inputs = tensors(keras_dnn.keras_inputs(estimator, X)) if raw else estimator.encode(X)
+    inputs = to_tensors(keras_dnn.keras_inputs(estimator, X)) if raw else estimator.encode(X)
     network.compile("adam", "mse")
     network.fit(inputs, tf.constant(X[["b"]]) if raw else X[["b"]].to_numpy(), epochs=2, verbose=0)
     network.save(tmp_path / "tuned.keras")
-    assert (
-        cli("adopt", tmp_path / "m.keras", tmp_path / "tuned.keras", "--out", tmp_path / "back.keras").status
-        == 0
-    )
+    run = cli("adopt", tmp_path / "m.keras", tmp_path / "tuned.keras", "--out", tmp_path / "back.keras")
+    assert run.status == 0
     for adopted in (keras_dnn.adopt(estimator, network), keras_dnn.load(tmp_path / "back.keras")):
         assert_allclose(adopted.predict(X), np.ravel(network(inputs)), rtol=1e-9)
         assert np.abs(adopted.predict(X) - estimator.predict(X)).max() > 1e-4

@@ -28,9 +28,9 @@ KERNEL = "layers/dense_2/vars/0"  # the first two are for text
 
 
 def in_keras(path, frame):
-    from keras_dnn.tabular.export.saved_model import keras, tensors
+    from keras_dnn.tabular.export.saved_model import keras, to_tensors
 
-    return keras.saving.load_model(path)(tensors(keras_dnn.keras_inputs(path, frame)))
+    return keras.saving.load_model(path)(to_tensors(keras_dnn.keras_inputs(path, frame)))
 
 
 def test_the_current_format_has_a_fixture_of_each_task():

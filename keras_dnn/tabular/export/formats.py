@@ -11,125 +11,176 @@ import pandas as pd
 from keras_dnn.errors import InputError, warn
 from keras_dnn.files import AnyPath, check_output, located, writing, writing_folder
 from keras_dnn.tables import Levels
-from keras_dnn.tabular.export.graph import GraphNode, RecordedGraph, record_graph
-from keras_dnn.tabular.export.to_keras import config_of
+from keras_dnn.tabular.export.graph import RecordedGraph, record_graph
 from keras_dnn.tabular.labels import labels_of, with_usual_spellings
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.prediction import as_model
-from keras_dnn.tabular.preprocessing.encoder import number_features
+from keras_dnn.tabular.preprocessing.encoder import Encoder, number_features
 from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_columns, to_inputs
 from keras_dnn.tabular.preprocessing.lookups import present
 from scratch_ref.notation import Array
 
+# The synthetic rows on which an export is checked. More would reach rarer branches, and take longer.
 PROBE_ROWS = 200
-TOLERANCE = 1e-5  # of the largest answer
+# The difference allowed, as a share of the largest prediction. Tighter, and rounding could fail an export.
+TOLERANCE = 1e-5
 
 
 def export(model: Any, path: AnyPath) -> dict[str, str]:
-    """Write an ONNX file if `path` ends in .onnx, or else a SavedModel folder. Return each column's input.
+    """Export a model, with its preprocessing, as an ONNX file or a TensorFlow SavedModel.
 
-    `model` is a fitted estimator or the path of a saved one. Nothing is written unless the exported model
-    answers as this one does.
+    The exported model is run on synthetic rows first. Nothing is written unless it predicts as this one does.
+
+    Parameters
+    ----------
+    model : DNNClassifier, DNNRegressor or path
+        A fitted estimator, or the path of a saved one.
+    path : path
+        A file that ends in .onnx, or else the folder for a SavedModel. ONNX needs the packages onnx and
+        onnxruntime.
+
+    Returns
+    -------
+    dict of str to str
+        For each column, the name of the exported model's input that takes it.
+
+    See Also
+    --------
+    keras_inputs : Convert a DataFrame to those inputs.
+
+    Examples
+    --------
+    >>> import keras_dnn, numpy as np, pandas as pd
+    >>> X = pd.DataFrame({"km/h": np.linspace(0, 50, 100)})
+    >>> model = keras_dnn.DNNRegressor(members=1, engine="numpy").fit(X, X["km/h"] ** 2)
+    >>> keras_dnn.export(model, "braking.onnx")
+    {'km/h': 'km_h'}
     """
     is_onnx = os.fspath(path).lower().endswith(".onnx")
+    extension = Path(path).suffix[1:]
     if is_onnx:
-        check_output(path, model if isinstance(model, str | os.PathLike) else None)
-    elif Path(path).suffix and not Path(path).suffix[1:].isdigit() and not located(path).is_dir():
+        model_path = model if isinstance(model, str | os.PathLike) else None
+        check_output(path, model_path)
+    elif extension and not extension.isdigit() and not located(path).is_dir():  # a folder may be named v1.2
         raise InputError(f"Export to a file that ends in .onnx, or to a folder for a SavedModel; got {path}.")
+
     trained = with_usual_spellings(as_model(model))
-    graph, inputs = record_graph(trained), probes(trained)
-    names = input_names(graph)
-    columns = {names[name]: values for name, values in raw_columns(trained, inputs).items()}
+    graph = record_graph(trained)
+    probes = probe_rows(trained)
+    columns = graph_inputs(trained, graph, probes)
+    expected = trained.outputs(probes)
     if is_onnx:
-        content, answers = _through_onnx(trained, graph, columns)
-        _check(trained, inputs, answers)
+        content, predictions = _convert_and_run_onnx(trained, graph, columns)
+        _check_predictions(predictions, expected)
         with writing(path) as stream:
             stream.write(content)
-        return names
+        return {column: node.name for column, node in graph.inputs.items()}
 
     from keras_dnn.tabular.export.saved_model import signature_names, write_saved_model
 
     with writing_folder(path, "saved_model.pb") as draft:
-        _check(trained, inputs, write_saved_model(_assembled(graph), draft, columns))
-    plain = signature_names(list(columns))
-    return {column: plain[name] for column, name in names.items()}
+        _check_predictions(write_saved_model(graph, draft, columns), expected)
+    names = signature_names(columns)
+    return {column: names[node.name] for column, node in graph.inputs.items()}
 
 
 def keras_inputs(model: Any, frame: pd.DataFrame) -> dict[str, Array]:
-    """The frame's columns as the saved graph and its exports take them."""
+    """Convert a DataFrame to the inputs of a saved or exported model.
+
+    Parameters
+    ----------
+    model : DNNClassifier, DNNRegressor or path
+        A fitted estimator, or the path of a saved one.
+    frame : pandas.DataFrame
+        Rows with the columns that the model was trained on.
+
+    Returns
+    -------
+    dict of str to numpy.ndarray
+        An array of shape (rows, 1) for each input, under its name in the .keras and ONNX files. Numbers and
+        dates are float64, and categories and text are strings.
+
+    Examples
+    --------
+    >>> import keras_dnn, numpy as np, pandas as pd
+    >>> X = pd.DataFrame({"km/h": np.linspace(0, 50, 100)})
+    >>> model = keras_dnn.DNNRegressor(members=1, engine="numpy").fit(X, X["km/h"] ** 2)
+    >>> keras_dnn.keras_inputs(model, X.tail(1))
+    {'km_h': array([[50.]])}
+    """
     trained = as_model(model)
-    names = input_names(record_graph(trained))
-    return {
-        names[name]: x for name, x in raw_columns(trained, to_inputs(frame, trained.columns, warn)).items()
-    }
+    return graph_inputs(trained, record_graph(trained), to_inputs(frame, trained.columns, warn))
 
 
 def keras_model(model: TableModel, raw: bool = True) -> Any:
-    return _assembled(record_graph(with_usual_spellings(model) if raw else model, raw))
+    """Build the live Keras model, which takes the raw columns, or with `raw=False` the encoded matrix."""
+    from keras_dnn.tabular.export.saved_model import build_keras_model
+
+    if raw:
+        model = with_usual_spellings(model)
+    return build_keras_model(record_graph(model, raw))
 
 
-def input_names(graph: RecordedGraph) -> dict[str, str]:
-    return (
-        {}
-        if isinstance(graph.inputs, GraphNode)
-        else {column: node.name for column, node in graph.inputs.items()}
-    )
-
-
-def raw_columns(model: TableModel, inputs: Inputs) -> dict[str, Array]:
-    columns = {
-        c.name: inputs.numbers[:, [j]].astype(float) for j, c in enumerate(numeric_columns(model.columns))
-    }
+def graph_inputs(model: TableModel, graph: RecordedGraph, inputs: Inputs) -> dict[str, Array]:
+    """Split the encoder's inputs into one (rows, 1) array for each of the graph's inputs."""
+    columns = {}
+    for j, column in enumerate(numeric_columns(model.columns)):
+        columns[column.name] = inputs.numbers[:, [j]].astype(float)
     for name, cells in inputs.strings.items():
         codes, texts = present(cells)
         columns[name] = np.array(texts, object)[codes, None]
-    return {column.name: columns[column.name] for column in in_use(model.columns)}
+    return {node.name: columns[name] for name, node in graph.inputs.items()}
 
 
-def probes(model: TableModel) -> Inputs:
-    """Rows that try each part of the encoding: usual and far-off numbers, gaps, known and unknown strings."""
-    encoder, random = model.encoder, np.random.default_rng(0)
-    lookups = [*encoder.one_hots, *encoder.target_encodings, *filter(None, [encoder.subject])]
+def probe_rows(model: TableModel) -> Inputs:
+    """Draw rows that reach every part of the encoder: usual, extreme, missing, known and unseen values."""
+    encoder = model.encoder
+    rng = np.random.default_rng(0)
 
-    def keys(name: str) -> list[Any]:
-        own = [lookup.keys for lookup in lookups if lookup.column == name]
-        return [some[k] for some in own for k in random.integers(len(some), size=20) if some[k] != ""]
-
-    owners = [feature.column for feature in number_features(model.columns)]
-    numbers = np.empty((PROBE_ROWS, len(numeric_columns(model.columns))))
-    for j, column in enumerate(numeric_columns(model.columns)):
-        number = encoder.numbers[owners.index(column.name)]
-        spread = column.period or 1 / (number.scale or 1)
-        usual = number.centre + spread * random.normal(size=40) * random.choice([1, 1, 1, 10], 40)
-        numbers[:, j] = random.choice([*usual, *keys(column.name), np.nan], PROBE_ROWS)
+    source_columns = [feature.column for feature in number_features(model.columns)]
+    numeric = numeric_columns(model.columns)
+    numbers = np.empty((PROBE_ROWS, len(numeric)))
+    for j, column in enumerate(numeric):
+        scaling = encoder.numbers[source_columns.index(column.name)]
+        spread = column.period or 1 / (scaling.scale or 1)
+        deviations = spread * rng.normal(size=40) * rng.choice([1, 1, 1, 10], 40)  # a quarter are outliers
+        values = [*(scaling.centre + deviations), *_sample_keys(encoder, column.name, rng), np.nan]
+        numbers[:, j] = rng.choice(values, PROBE_ROWS)
 
     strings = {}
     for column in in_use(model.columns):
         if column.kind in ("categorical", "text"):
-            terms = [
-                key
-                for text in encoder.texts
-                if text.column == column.name
-                for t in text.terms
-                for key in t.keys
-            ]
-            texts = [
-                " ".join(terms[k] for k in random.integers(len(terms), size=9))
-                for _ in range(20 * bool(terms))
-            ]
-            names = sorted({*texts, *keys(column.name), "never seen"})
-            strings[column.name] = Levels(random.integers(-1, len(names), PROBE_ROWS), names)
+            texts = _sample_texts(encoder, column.name, rng)
+            levels = sorted({*texts, *_sample_keys(encoder, column.name, rng), "never seen"})
+            strings[column.name] = Levels(rng.integers(-1, len(levels), PROBE_ROWS), levels)  # -1 is missing
     return Inputs(numbers, strings)
 
 
-def _assembled(graph: RecordedGraph) -> Any:
-    from keras_dnn.tabular.export.saved_model import assemble
+def _sample_keys(encoder: Encoder, column: str, rng: np.random.Generator) -> list[Any]:
+    """Draw levels or codes from each lookup table of this column."""
+    keys = []
+    for lookup in (*encoder.one_hots, *encoder.target_encodings, encoder.subject):
+        if lookup and lookup.column == column:
+            keys += [lookup.keys[k] for k in rng.integers(len(lookup.keys), size=20)]
+    return [key for key in keys if key != ""]
 
-    weights = {node.name: [weight.get() for weight in node.weights] for node in graph.nodes if node.weights}
-    return assemble(config_of(graph), weights)
+
+def _sample_texts(encoder: Encoder, column: str, rng: np.random.Generator) -> list[str]:
+    """Make up texts from this column's vocabulary, if it has one."""
+    vocabulary: list[str] = []
+    for text in encoder.texts:
+        if text.column == column:
+            for terms in text.terms:
+                vocabulary += terms.keys
+    if not vocabulary:
+        return []
+    return [" ".join(vocabulary[k] for k in rng.integers(len(vocabulary), size=9)) for _ in range(20)]
 
 
-def _through_onnx(model: TableModel, graph: RecordedGraph, columns: dict[str, Array]) -> tuple[bytes, Array]:
+def _convert_and_run_onnx(
+    model: TableModel, graph: RecordedGraph, columns: dict[str, Array]
+) -> tuple[bytes, Array]:
+    """Return the ONNX file's content, and ONNX Runtime's predictions for `columns`."""
     try:
         import onnxruntime
 
@@ -139,15 +190,18 @@ def _through_onnx(model: TableModel, graph: RecordedGraph, columns: dict[str, Ar
             "Exporting to ONNX needs two more packages. Run: pip install onnx onnxruntime"
         ) from None
     metadata = {"task": model.task, "labels": json.dumps(labels_of(model))}
-    metadata |= {"threshold": repr(model.cutoff)} if model.task == "binary" else {}
+    if model.task == "binary":
+        metadata["threshold"] = repr(model.cutoff)
     content = to_onnx(graph, model.units, metadata).SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     return content, session.run(None, columns)[0]
 
 
-def _check(model: TableModel, inputs: Inputs, answers: Array) -> None:
-    expected = model.outputs(inputs)
-    if not (gap := np.abs(answers - expected).max()) <= TOLERANCE * np.abs(expected).max():
+def _check_predictions(predictions: Array, expected: Array) -> None:
+    """Raise if the exported model predicts differently. That would be our bug, so it is no InputError."""
+    difference = np.abs(predictions - expected).max()
+    if not difference <= TOLERANCE * np.abs(expected).max():  # also if it is NaN
         raise RuntimeError(
-            f"The exported model's answers are up to {gap:.3g} from ours, so nothing was written."
+            f"The exported model's predictions differ from the original's by up to {difference:.3g}, "
+            "so nothing was written."
         )

@@ -1,10 +1,23 @@
-"""Run the model's NumPy code on symbols instead of arrays, and it leaves its graph behind.
+"""Record a model's graph, by running its NumPy code on symbolic tensors instead of arrays.
+
+The encoder is written once, in NumPy, and knows nothing of graphs. Given a `GraphNode` where it expects an
+array, it builds its own graph, through three hooks:
+
+- `__array_ufunc__`. NumPy hands a call such as `np.sqrt(x)` to this method if an argument has it. Ours
+  computes nothing, and returns a new node that reads `x`. `NDArrayOperatorsMixin` turns `x + 1` and the other
+  operators into such calls.
+- `__array_function__` does the same for functions that are not elementwise, such as `np.concatenate`.
+- `functools.singledispatch`. Table lookups, bags of words and the networks should each become Keras layers,
+  not arithmetic. So `look_up`, `add_up` and `average` choose their implementation by the type of their first
+  argument, and this module registers the ones for nodes.
 
 The nodes are named after Keras' layers and ops. Nothing here needs TensorFlow.
+
+Loading a model file records the graph again and compares it with the file's. So the nodes, their options and
+the order in which they are created are all part of the file format.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -19,33 +32,37 @@ from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.preprocessing.encoder import joined, pick
 from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_columns
 from keras_dnn.tabular.preprocessing.lookups import Lookup, Terms, add_up, look_up
-from scratch_ref.notation import Array
+from scratch_ref.notation import Array, Parameters
 
-UFUNCS = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "sqrt", "floor", "sin", "exp"}
-TESTS = {"isnan", "equal"}
-SYMBOLS = {"Dense": ("W", "b"), "BatchNormalization": ("gamma", "beta", "mean", "variance")}
-NO_CODE = -(2**62)
-births = count()
+# The ufuncs that can be recorded. Each has a Keras op of the same name.
+FLOAT_UFUNCS = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "sqrt", "floor", "sin", "exp"}
+BOOLEAN_UFUNCS = {"isnan", "equal"}
+
+# Our names for a layer's parameters, in the order in which Keras keeps them.
+PARAMETER_NAMES = {"Dense": ("W", "b"), "BatchNormalization": ("gamma", "beta", "mean", "variance")}
+
+# IntegerLookup reserves one integer for unknown values. Its default, -1, could be a real code.
+OUT_OF_VOCABULARY = -(2**62)
 
 
 class Weight(NamedTuple):
-    """One of a layer's arrays. It is a part of one of the model's, which can be read or overwritten."""
+    """One of a layer's arrays, as `array[part]` of the model's own, so that setting it changes the model."""
 
-    home: Array
-    part: Any = ...
+    array: Array
+    part: Any = ...  # an index into the array; all of it by default
 
     def get(self) -> Array:
-        return self.home[self.part]
+        return self.array[self.part]
 
     def set(self, values: Array) -> None:
-        self.home[self.part] = values
+        self.array[self.part] = values
 
 
 @dataclass(eq=False)
 class GraphNode(NDArrayOperatorsMixin):
-    """A layer or an op, which also stands for the tensor that it puts out."""
+    """A Keras layer or op, which also stands for its output tensor."""
 
-    kind: str
+    kind: str  # the class name in Keras
     arguments: list[Any]  # nodes, lists of nodes, and constant arrays
     options: dict[str, Any] = field(default_factory=dict)
     dtype: str = "float64"
@@ -53,173 +70,219 @@ class GraphNode(NDArrayOperatorsMixin):
     weights: list[Weight] = field(default_factory=list)
     trainable: bool = False
     name: str = ""
-    birth: int = field(default_factory=births.__next__)
-    spellings: Mapping[str, str] = field(default_factory=dict)  # of an input of levels
-    ignores_case: bool = True  # likewise
+    creation_order: int = field(default_factory=count().__next__)
+    # Only for an input of strings: the level that each spelling stands for, and whether case matters.
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    ignores_case: bool = True
 
-    __hash__ = object.__hash__
+    __hash__ = object.__hash__  # the mixin makes == record an op, which would leave nodes unhashable
 
     @property
     def parents(self) -> list["GraphNode"]:
-        flat = (
-            one for argument in self.arguments for one in (argument if type(argument) is list else [argument])
-        )
-        return [one for one in flat if isinstance(one, GraphNode)]
+        """List the nodes that this one reads."""
+        parents = []
+        for argument in self.arguments:
+            parents += argument if isinstance(argument, list) else [argument]
+        return [parent for parent in parents if isinstance(parent, GraphNode)]
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *arguments: Any) -> Any:
-        if ufunc.__name__ not in UFUNCS | TESTS:
+        """Record an elementwise function. For an unknown one, NotImplemented makes NumPy raise TypeError."""
+        name = ufunc.__name__
+        if name not in FLOAT_UFUNCS | BOOLEAN_UFUNCS:
             return NotImplemented
-        return op(
-            ufunc.__name__.capitalize(), *arguments, dtype="bool" if ufunc.__name__ in TESTS else "float64"
-        )
+        return op(name.capitalize(), *arguments, dtype="bool" if name in BOOLEAN_UFUNCS else "float64")
 
     def __array_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any, options: Any
     ) -> Any:
+        """Record np.take, np.where, np.concatenate or np.sum."""
         if function is np.take:
             positions = np.array(arguments[1], np.int64)
             return GraphNode("Take", [self, positions], options, self.dtype, is_op=True)
         if function in (np.where, np.concatenate, np.sum):
-            return op(function.__name__.capitalize(), *arguments, options=options)
+            return op(function.__name__.capitalize(), *arguments, **options)
         return NotImplemented
 
 
-def op(
-    kind: str, *arguments: Any, options: dict[str, Any] | None = None, dtype: str = "float64"
-) -> GraphNode:
-    """A constant becomes an array, since Keras would pass a Python float through float32."""
-    arrays = [a if isinstance(a, GraphNode | list) else np.atleast_1d(np.array(a, float)) for a in arguments]
-    return GraphNode(kind, arrays, options or {}, dtype, is_op=True)
+def op(kind: str, *arguments: Any, dtype: str = "float64", **options: Any) -> GraphNode:
+    """Record a Keras op. A constant becomes a float64 array, since Keras would round a float to float32."""
+    recorded = [a if isinstance(a, GraphNode | list) else np.array(a, float, ndmin=1) for a in arguments]
+    return GraphNode(kind, recorded, options, dtype, is_op=True)
 
 
-def vectorizer(cells: GraphNode, vocabulary: list[str], **options: Any) -> GraphNode:
+def cast(node: GraphNode, dtype: str) -> GraphNode:
+    """Record a conversion to another dtype."""
+    return GraphNode("Cast", [node], {"dtype": dtype}, dtype, is_op=True)
+
+
+def text_vectorization(cells: GraphNode, vocabulary: list[str], **options: Any) -> GraphNode:
+    """Record a TextVectorization layer with a fixed vocabulary."""
     standardize = "lower" if cells.ignores_case else None
-    return GraphNode(
-        "TextVectorization",
-        [cells],
-        {"standardize": standardize, **options, "vocabulary": vocabulary},
-        "int64",
-    )
+    options = {"standardize": standardize, **options, "vocabulary": vocabulary}
+    return GraphNode("TextVectorization", [cells], options, "int64")
 
 
 @look_up.register
-def _(cells: GraphNode, lookup: Lookup) -> GraphNode:
-    if cells.dtype == "string":  # Keras gives 0 to a blank, and 1 to an unknown string
-        known = {cell: lookup.rows.get(level, 0) for cell, level in cells.spellings.items()} | lookup.rows
-        known = {cell: row for cell, row in known.items() if cell and row}
-        rows = [lookup.rows.get("", 0), 0, *known.values()]
-        vocabulary = list(map(str, known)) or ["\0"]
-        rows += [0] * (not known)
-        index = vectorizer(
-            cells, vocabulary, split=None, ngrams=None, output_mode="int", output_sequence_length=1
-        )
+def record_lookup(cells: GraphNode, lookup: Lookup) -> GraphNode:
+    """Record a table lookup, as a layer that turns each cell into an index, followed by an Embedding."""
+    if cells.dtype == "string":
+        index, table_rows = index_strings(cells, lookup)
     else:
-        rows, codes = (
-            list(range(len(lookup.table))),
-            op("Cast", cells, options={"dtype": "int64"}, dtype="int64"),
-        )
-        index = GraphNode(
-            "IntegerLookup", [codes], {"oov_token": NO_CODE, "vocabulary": list(lookup.keys)}, "int64"
-        )
-    sizes = {"input_dim": len(rows), "output_dim": len(lookup.outputs)}
-    return GraphNode(
-        "Flatten", [GraphNode("Embedding", [index], sizes, weights=[Weight(lookup.table, rows)])]
+        options = {"oov_token": OUT_OF_VOCABULARY, "vocabulary": list(lookup.keys)}
+        index = GraphNode("IntegerLookup", [cast(cells, "int64")], options, "int64")
+        table_rows = list(range(len(lookup.table)))
+    sizes = {"input_dim": len(table_rows), "output_dim": len(lookup.outputs)}
+    embedding = GraphNode("Embedding", [index], sizes, weights=[Weight(lookup.table, table_rows)])
+    return GraphNode("Flatten", [embedding])
+
+
+def index_strings(cells: GraphNode, lookup: Lookup) -> tuple[GraphNode, list[int]]:
+    """Record the layer that numbers strings, and list the lookup table's row for each number.
+
+    It is a TextVectorization that does not split, since StringLookup cannot ignore case. Each spelling of a
+    level gets its own number, and all of them lead to that level's row. Row 0 is for unknown strings.
+    """
+    row_of = {spelling: lookup.rows.get(level, 0) for spelling, level in cells.spellings.items()}
+    row_of |= lookup.rows
+    known = {str(cell): row for cell, row in row_of.items() if cell and row}
+    if not known:
+        known = {"\0": 0}  # Keras refuses an empty vocabulary
+    index = text_vectorization(
+        cells, list(known), split=None, ngrams=None, output_mode="int", output_sequence_length=1
     )
+    # Keras gives 0 to a blank and 1 to an unknown string, and numbers the vocabulary from 2.
+    return index, [lookup.rows.get("", 0), 0, *known.values()]
 
 
 @add_up.register
-def _(cells: GraphNode, terms: Terms) -> GraphNode:
-    cut: dict[str, Any]
-    if terms.lengths:
-        vocabulary, cut = (
-            [" ".join(key) for key in terms.keys],
-            {"split": "character", "ngrams": list(terms.lengths)},
-        )
+def record_bag_of_terms(cells: GraphNode, terms: Terms) -> GraphNode:
+    """Record the sum of the table's rows for a text's terms, as a multi-hot encoding and a Dense layer."""
+    if terms.lengths:  # character n-grams, which Keras writes with spaces between the characters
+        vocabulary = [" ".join(key) for key in terms.keys]
+        split = "character"
     else:
-        vocabulary, cut = list(terms.keys), {"split": "whitespace", "ngrams": None}
-    flags = vectorizer(cells, vocabulary, output_mode="multi_hot", **cut)
-    # Some versions of Keras expect a spare axis here. The first flag is for all unknown terms.
-    flags = GraphNode("Flatten", [op("Cast", flags, options={"dtype": "float64"})])
-    known = pick(flags, range(1, len(vocabulary) + 1))
-    dense = {"units": terms.table.shape[1], "activation": "linear", "use_bias": False}
-    return GraphNode("Dense", [known], dense, weights=[Weight(terms.table)])
+        vocabulary = list(terms.keys)
+        split = "whitespace"
+    ngrams = list(terms.lengths) or None
+    multi_hot = text_vectorization(cells, vocabulary, output_mode="multi_hot", split=split, ngrams=ngrams)
+    multi_hot = GraphNode("Flatten", [cast(multi_hot, "float64")])  # some versions of Keras add an axis
+    known = pick(multi_hot, range(1, len(vocabulary) + 1))  # column 0 is for all unknown terms
+    options = {"units": terms.table.shape[1], "activation": "linear", "use_bias": False}
+    return GraphNode("Dense", [known], options, weights=[Weight(terms.table)])
 
 
 @average.register
-def _(matrix: GraphNode, ensemble: Ensemble) -> GraphNode:
-    ends, name = [], ensemble.name
+def record_ensemble(matrix: GraphNode, ensemble: Ensemble) -> GraphNode:
+    """Record each member as a chain of layers, and then their average.
+
+    The members' weights have a mean of 1, so scaling each output by its weight makes it a weighted average.
+    """
+    trainable = ensemble.name == "member"  # fine-tuning in Keras leaves the linear part as it is
+    outputs = []
     for number, (arch, parameters, weight) in enumerate(ensemble.members, start=1):
+        prefix = f"{ensemble.name}{number}_"
         node = matrix
         for tensor, kind, options in layer_specs(arch):
-            own = [
-                parameters[key]
-                for symbol in SYMBOLS.get(kind, ())
-                if (key := symbol + tensor[1:]) in parameters
-            ]
-            weights = [Weight(a.T if kind == "Dense" and not k else a[:, 0]) for k, a in enumerate(own)]
-            label = f"{name}{number}_{tensor}"
-            node = GraphNode(kind, [node], options, weights=weights, trainable=name == "member", name=label)
-        if weight != 1:
+            weights = layer_weights(kind, tensor[1:], parameters)  # the tensor Z2 belongs to layer 2
             node = GraphNode(
-                "Rescaling", [node], {"scale": np.array([weight]), "offset": 0}, name=f"{name}{number}_weight"
+                kind, [node], options, weights=weights, trainable=trainable, name=prefix + tensor
             )
-        ends.append(node)
-    return GraphNode("Average", [ends], name="average") if ends[1:] else ends[0]
+        if weight != 1:
+            scaling = {"scale": np.array([weight]), "offset": 0}  # an array stays in float64
+            node = GraphNode("Rescaling", [node], scaling, name=prefix + "weight")
+        outputs.append(node)
+    if len(outputs) == 1:
+        return outputs[0]
+    return GraphNode("Average", [outputs], name="average")
+
+
+def layer_weights(kind: str, layer_number: str, parameters: Parameters) -> list[Weight]:
+    """View a layer's parameters as Keras keeps them: the kernel transposed, and column vectors flat."""
+    weights = []
+    for name in PARAMETER_NAMES.get(kind, ()):
+        array = parameters.get(name + layer_number)
+        if array is not None:  # a layer before batch normalization has no bias
+            weights.append(Weight(array.T if name == "W" else array[:, 0]))
+    return weights
 
 
 class RecordedGraph(NamedTuple):
-    inputs: dict[str, GraphNode] | GraphNode  # by column; or the encoded matrix
-    nodes: list[GraphNode]  # each after those that it reads, so ŷ is the last
+    """A model's graph, from its inputs to its prediction."""
+
+    inputs: dict[str, GraphNode]  # by column; empty if the graph starts at the encoded matrix
+    nodes: list[GraphNode]  # each after those that it reads, so the inputs are first and the output last
 
 
 def record_graph(model: TableModel, raw: bool = True) -> RecordedGraph:
-    """From the `raw` columns to ŷ, or only from the encoded matrix."""
+    """Record the graph that starts at the raw columns, or with `raw=False` at the encoded matrix."""
     if not raw:
         X = GraphNode("InputLayer", [], {"batch_shape": [None, model.encoder.width]}, name="X")
-        return RecordedGraph(X, named([X], model.respond(X)))
+        return RecordedGraph({}, order_and_name([X], model.respond(X)))
     inputs = {column.name: column_input(column, model) for column in in_use(model.columns)}
-    numbers = [without_declared(inputs[column.name], column) for column in numeric_columns(model.columns)]
+    numbers = [missing_codes_to_nan(inputs[column.name], column) for column in numeric_columns(model.columns)]
+    number_matrix = joined(numbers) if numbers else np.empty(0)
     strings: Any = {name: node for name, node in inputs.items() if node.dtype == "string"}
-    output = model.respond(model.encoder.encode(Inputs(joined(numbers) if numbers else np.empty(0), strings)))
-    return RecordedGraph(inputs, named(list(inputs.values()), output))
+    output = model.respond(model.encoder.encode(Inputs(number_matrix, strings)))
+    return RecordedGraph(inputs, order_and_name(list(inputs.values()), output))
 
 
 def column_input(column: Column, model: TableModel) -> GraphNode:
-    dtype = "float64" if column.kind in ("numeric", "date") else "string"
-    node = GraphNode("InputLayer", [], {"batch_shape": [None, 1]}, dtype, name=column.name)
-    node.spellings = model.spellings.get(column.name, {})
-    node.ignores_case = not (column.kind == "categorical" and column.exact_spelling)
-    return node
+    """Make the input layer for one column."""
+    return GraphNode(
+        "InputLayer",
+        [],
+        {"batch_shape": [None, 1]},
+        dtype="float64" if column.kind in ("numeric", "date") else "string",
+        name=column.name,
+        spellings=model.spellings.get(column.name, {}),
+        ignores_case=not (column.kind == "categorical" and column.exact_spelling),
+    )
 
 
-def without_declared(values: Any, column: Column) -> Any:
-    """A number that stands for a gap, such as −999, becomes NaN."""
-    for text in column.missing if column.kind == "numeric" else ():
-        with suppress(ValueError):
-            if np.isfinite(number := float(text)):
-                values = values * np.sqrt(np.where(np.equal(values, number), -1.0, 1.0))
+def missing_codes_to_nan(values: Any, column: Column) -> Any:
+    """Record the step that turns each number which stands for a missing value, such as −999, into NaN.
+
+    `np.where(is_code, np.nan, values)` would put NaN into the model's config, and JSON cannot hold it. So the
+    graph computes one: it multiplies by the square root of −1, which is NaN, or else by that of 1.
+    """
+    if column.kind != "numeric":
+        return values
+    for text in column.missing:
+        try:
+            code = float(text)
+        except ValueError:
+            continue  # a word such as "unknown" never reaches a numeric input
+        if np.isfinite(code):
+            is_code = np.equal(values, code)
+            values = values * np.sqrt(np.where(is_code, -1.0, 1.0))
     return values
 
 
-def ancestry(output: GraphNode) -> Iterator[GraphNode]:
-    """Depth first, each node before those that it reads."""
-    waiting, seen = [output], set()
-    while waiting:
-        if (node := waiting.pop()) not in seen:
-            seen.add(node)
-            waiting += reversed(node.parents)
+def walk_back(output: GraphNode) -> Iterator[GraphNode]:
+    """Visit the output and every node that it depends on, depth first."""
+    stack = [output]
+    visited = set()
+    while stack:
+        node = stack.pop()
+        if node not in visited:
+            visited.add(node)
+            stack += reversed(node.parents)
             yield node
 
 
-def named(inputs: list[GraphNode], output: GraphNode) -> list[GraphNode]:
-    """An input keeps its column's name, unless Keras forbids that or a layer needs it."""
-    inner = sorted((node for node in ancestry(output) if node.arguments), key=lambda node: node.birth)
-    for number, node in enumerate(inner, start=1):
+def order_and_name(inputs: list[GraphNode], output: GraphNode) -> list[GraphNode]:
+    """Sort the nodes topologically, which their order of creation does, and give each a unique name.
+
+    An input keeps its column's name, unless that has a slash, which Keras forbids, or is a layer's name.
+    """
+    steps = [node for node in walk_back(output) if node.arguments]
+    steps.sort(key=lambda node: node.creation_order)
+    for number, node in enumerate(steps, start=1):
         node.name = node.name or f"step{number}_{node.kind.lower()}"
-    taken = {node.name for node in inner}
-    for node in sorted(inputs, key=lambda node: "/" in node.name):
+    taken = {node.name for node in steps}
+    for node in sorted(inputs, key=lambda node: "/" in node.name):  # valid names get the first choice
         node.name = node.name.replace("/", "_")
         while node.name in taken or not node.name:
             node.name += "_"
         taken.add(node.name)
-    return [*inputs, *inner]
+    return inputs + steps

@@ -1,49 +1,60 @@
-"""Bring a recorded graph to life in Keras, and hand it on as a SavedModel."""
+"""Build a live Keras model from a recorded graph, and write it as a TensorFlow SavedModel."""
 
 import errno
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from keras_dnn.network.backend import keras, tf
+from keras_dnn.tabular.export.graph import RecordedGraph
+from keras_dnn.tabular.export.to_keras import model_config
 from scratch_ref.notation import Array
 
 
-def assemble(config: dict[str, Any], weights: Mapping[str, Sequence[Array]]) -> keras.Model:
-    """`weights` has each layer's, by its name."""
-    model = keras.saving.deserialize_keras_object(config, safe_mode=True)
-    for layer in model.layers:
-        if layer.name in weights:
-            layer.set_weights(weights[layer.name])
+def build_keras_model(graph: RecordedGraph) -> keras.Model:
+    """Have Keras build the model from the graph's config, and copy the weights in."""
+    model = keras.saving.deserialize_keras_object(model_config(graph), safe_mode=True)
+    layers = {layer.name: layer for layer in model.layers}
+    for node in graph.nodes:
+        if node.weights:
+            layers[node.name].set_weights([weight.get() for weight in node.weights])
     return model
 
 
-def tensors(columns: Mapping[str, Array]) -> dict[str, Any]:
-    """Keras takes no array of strings, and no mix of arrays and tensors."""
+def to_tensors(columns: Mapping[str, Array]) -> dict[str, Any]:
+    """Convert every column to a tensor. Keras takes no array of strings, and no mix of arrays and tensors."""
     return {name: tf.constant(values) for name, values in columns.items()}
 
 
-def signature_names(names: Sequence[str]) -> dict[str, str]:
-    """A serving signature takes only letters, digits and underscores, and does not tell their case apart."""
-    found: dict[str, str] = {}
+def signature_names(names: Iterable[str]) -> dict[str, str]:
+    """Map each input's name to one that a serving signature accepts.
+
+    That starts with a letter, has only letters, digits and underscores, and is unique regardless of case.
+    """
+    renamed = {}
     taken = {"self"}  # TensorFlow passes the inputs to its own methods, as keywords
+    # Names that are valid already get the first choice.
     for name in sorted(names, key=lambda name: not (name.isascii() and name.isidentifier())):
-        plain = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"\W", "_", name, flags=re.ASCII))
-        while plain.lower() in taken:
-            plain += "_"
-        found[name] = plain
-        taken.add(plain.lower())
-    return found
+        valid = re.sub(r"\W", "_", name, flags=re.ASCII)
+        if not valid[0].isalpha():
+            valid = "x" + valid
+        while valid.lower() in taken:
+            valid += "_"
+        renamed[name] = valid
+        taken.add(valid.lower())
+    return renamed
 
 
-def write_saved_model(model: keras.Model, folder: Path, columns: Mapping[str, Array]) -> Array:
-    """Return what the written folder's serving signature answers to `columns`."""
-    names = signature_names(list(columns))
+def write_saved_model(graph: RecordedGraph, folder: Path, columns: Mapping[str, Array]) -> Array:
+    """Write the SavedModel, load it again, and return its serving signature's predictions for `columns`."""
+    model = build_keras_model(graph)
+    names = signature_names(columns)
     specs = {names[x.name]: tf.TensorSpec((None, 1), x.dtype, names[x.name]) for x in model.inputs}
 
     def serve(inputs: dict[str, Any]) -> dict[str, Any]:
-        return {"prediction": model({name: inputs[plain] for name, plain in names.items()}, training=False)}
+        model_inputs = {name: inputs[renamed] for name, renamed in names.items()}
+        return {"prediction": model(model_inputs, training=False)}
 
     archive = keras.export.ExportArchive()
     archive.track(model)
@@ -52,6 +63,7 @@ def write_saved_model(model: keras.Model, folder: Path, columns: Mapping[str, Ar
         archive.write_out(str(folder), verbose=False)
     except (tf.errors.ResourceExhaustedError, tf.errors.OutOfRangeError) as error:  # a disk or a file is full
         raise OSError(errno.ENOSPC, error.message) from error
-    saved = tf.saved_model.load(str(folder))
-    answers = saved.signatures["serving_default"](**{names[name]: x for name, x in tensors(columns).items()})
-    return answers["prediction"].numpy()
+
+    loaded = tf.saved_model.load(str(folder))
+    inputs = {names[name]: tensor for name, tensor in to_tensors(columns).items()}
+    return loaded.signatures["serving_default"](**inputs)["prediction"].numpy()

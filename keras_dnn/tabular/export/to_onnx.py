@@ -1,4 +1,4 @@
-"""A graph in ONNX, in float64 throughout. Each kind of node is one entry in a table."""
+"""Translate a recorded graph to ONNX, in float64 throughout. Each kind of node is one entry in a table."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,101 +9,152 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 from keras_dnn.tabular.export.graph import GraphNode, RecordedGraph
 from scratch_ref.activations import SELU_ALPHA, SELU_SCALE
 
-OPSET, IR_VERSION = 18, 8
-RUNTIME = "com.microsoft"  # ONNX Runtime's own operators. Only text needs one, to be cut into tokens.
-OUTPUT = "prediction"
+ML_DOMAIN = "ai.onnx.ml"
+RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators; only text needs one, the Tokenizer
+# Newer versions would offer more operators, and shut out older runtimes.
+OPSETS = {"": 18, ML_DOMAIN: 2, RUNTIME_DOMAIN: 1}
+IR_VERSION = 8
+
+PREFIX = "keras_dnn/"  # of our own tensors' names; no input has a slash in its name, so none can clash
 TYPES = {"float64": TensorProto.DOUBLE, "int64": TensorProto.INT64, "string": TensorProto.STRING}
 
 
-class Builder:
-    """`builder.Add(x, 1.0)` appends that operator, and returns the name of its output."""
+class OnnxBuilder:
+    """Collects the nodes of an ONNX graph, in which a tensor is known by its name.
 
-    def __init__(self, prefix: str) -> None:
-        self.prefix, self.nodes, self.constants = prefix, list[Any](), list[Any]()
+    Any ONNX operator can be called as a method: `ops.Add(x, 1.0)` appends an Add node, and returns the name
+    of its output. An argument that is not a name becomes a constant.
+    """
+
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
 
     def __getattr__(self, operator: str) -> Callable[..., str]:
         def append(*inputs: Any, **attributes: Any) -> str:
             names = [one if isinstance(one, str) else self.constant(one) for one in inputs]
-            output = f"{self.prefix}{len(self.nodes)}"
+            output = f"{PREFIX}{len(self.nodes)}"
             self.nodes.append(helper.make_node(operator, names, [output], **attributes))
             return output
 
         return append
 
     def constant(self, values: Any) -> str:
-        name = f"{self.prefix}constant{len(self.constants)}"
+        """Add a constant tensor, and return its name."""
+        name = f"{PREFIX}constant{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.array(values, order="C"), name))
         return name
 
 
-def elu(o: Builder, Z: str, alpha: float = 1.0) -> str:
-    return o.Add(o.Max(Z, 0.0), o.Mul(o.Sub(o.Exp(o.Min(Z, 0.0)), 1.0), alpha))
+def elu(ops: OnnxBuilder, Z: str, alpha: float = 1.0) -> str:
+    """Compute max(Z, 0) + (exp(min(Z, 0)) − 1) · alpha."""
+    positive = ops.Max(Z, 0.0)
+    negative = ops.Sub(ops.Exp(ops.Min(Z, 0.0)), 1.0)
+    return ops.Add(positive, ops.Mul(negative, alpha))
 
 
-def sigmoid(o: Builder, Z: str) -> str:
-    return o.Div(1.0, o.Add(o.Exp(o.Neg(Z)), 1.0))
+def sigmoid(ops: OnnxBuilder, Z: str) -> str:
+    """Compute 1 / (exp(−Z) + 1)."""
+    return ops.Div(1.0, ops.Add(ops.Exp(ops.Neg(Z)), 1.0))
 
 
-# ONNX Runtime has most of these in float32 only, so they are spelled out.
-ACTIVATIONS: dict[str, Callable[[Builder, str], str]] = {
-    "linear": lambda o, Z: Z,
+def softplus(ops: OnnxBuilder, Z: str) -> str:
+    """Compute max(Z, 0) + log(exp(−|Z|) + 1), which cannot overflow."""
+    positive = ops.Max(Z, 0.0)
+    decay = ops.Exp(ops.Neg(ops.Abs(Z)))
+    return ops.Add(positive, ops.Log(ops.Add(decay, 1.0)))
+
+
+def leaky_relu(ops: OnnxBuilder, node: GraphNode, Z: str) -> str:
+    """Compute max(Z, 0) + min(Z, 0) · slope."""
+    return ops.Add(ops.Max(Z, 0.0), ops.Mul(ops.Min(Z, 0.0), node.options["negative_slope"]))
+
+
+# ONNX Runtime has most activations in float32 only, so they are built from simpler operators.
+ACTIVATIONS: dict[str, Callable[[OnnxBuilder, str], str]] = {
+    "linear": lambda ops, Z: Z,
     "sigmoid": sigmoid,
-    "tanh": lambda o, Z: o.Tanh(Z),
-    "relu": lambda o, Z: o.Max(Z, 0.0),
+    "tanh": lambda ops, Z: ops.Tanh(Z),
+    "relu": lambda ops, Z: ops.Max(Z, 0.0),
     "elu": elu,
-    "selu": lambda o, Z: o.Mul(elu(o, Z, SELU_ALPHA), SELU_SCALE),
-    "silu": lambda o, Z: o.Mul(Z, sigmoid(o, Z)),
-    "softplus": lambda o, Z: o.Add(o.Max(Z, 0.0), o.Log(o.Add(o.Exp(o.Neg(o.Abs(Z))), 1.0))),
-    "softmax": lambda o, Z: o.Softmax(Z, axis=1),
-    "exponential": lambda o, Z: o.Exp(Z),
+    "selu": lambda ops, Z: ops.Mul(elu(ops, Z, SELU_ALPHA), SELU_SCALE),
+    "silu": lambda ops, Z: ops.Mul(Z, sigmoid(ops, Z)),
+    "softplus": softplus,
+    "softmax": lambda ops, Z: ops.Softmax(Z, axis=1),
+    "exponential": lambda ops, Z: ops.Exp(Z),
 }
 
 
-def dense(o: Builder, node: GraphNode, X: str) -> str:
+def dense(ops: OnnxBuilder, node: GraphNode, X: str) -> str:
+    """Multiply by the kernel, and add the bias if there is one."""
     kernel, *bias = (weight.get() for weight in node.weights)
-    return o.Add(o.MatMul(X, kernel), *bias) if bias else o.MatMul(X, kernel)
+    product = ops.MatMul(X, kernel)
+    return ops.Add(product, *bias) if bias else product
 
 
-def batch_norm(o: Builder, node: GraphNode, U: str) -> str:
+def batch_norm(ops: OnnxBuilder, node: GraphNode, U: str) -> str:
+    """Normalize with the running statistics, as at inference."""
     gamma, beta, mean, variance = (weight.get() for weight in node.weights)
-    return o.Add(o.Mul(o.Sub(U, mean), gamma / np.sqrt(variance + node.options["epsilon"])), beta)
+    scale = gamma / np.sqrt(variance + node.options["epsilon"])
+    return ops.Add(ops.Mul(ops.Sub(U, mean), scale), beta)
 
 
-def positions(o: Builder, keys: str, unknown: int, **vocabulary: Any) -> str:
-    (known,) = vocabulary.values()
-    values = [k for k in range(len(known) + 1) if k != unknown]
-    return o.LabelEncoder(
-        keys, domain="ai.onnx.ml", values_int64s=values, default_int64=unknown, **vocabulary
-    )
+def label_encoder(ops: OnnxBuilder, cells: str, unknown: int, **keys: Any) -> str:
+    """Number the keys from 0, skipping the number `unknown`, which all other cells get.
+
+    ONNX names the attribute after the keys' type, so give either `keys_strings` or `keys_int64s`.
+    """
+    (vocabulary,) = keys.values()
+    numbers = [number for number in range(len(vocabulary) + 1) if number != unknown]
+    return ops.LabelEncoder(cells, domain=ML_DOMAIN, values_int64s=numbers, default_int64=unknown, **keys)
 
 
-def vectorize(o: Builder, node: GraphNode, cells: str) -> str:
-    """As Keras does it. In the locale C only A to Z are lowered, and every machine has that locale."""
-    split, vocabulary = node.options["split"], node.options["vocabulary"]
-    cells = o.Reshape(cells, [-1])
+def text_vectorization(ops: OnnxBuilder, node: GraphNode, cells: str) -> str:
+    """Translate Keras' TextVectorization: number whole cells, or multi-hot encode their terms."""
+    split = node.options["split"]
+    vocabulary = node.options["vocabulary"]
+    cells = ops.Reshape(cells, [-1])
     if node.options["standardize"]:
-        cells = o.StringNormalizer(cells, case_change_action="LOWER", is_case_sensitive=1, locale="C")
+        # The locale C lowers only A to Z, as Keras does, and every machine has it.
+        cells = ops.StringNormalizer(cells, case_change_action="LOWER", is_case_sensitive=1, locale="C")
     if split is None:
-        return o.Unsqueeze(positions(o, cells, 1, keys_strings=["", *vocabulary]), [1])
+        numbers = label_encoder(ops, cells, unknown=1, keys_strings=["", *vocabulary])
+        return ops.Unsqueeze(numbers, [1])
 
-    grams = [tuple(key[::2]) if split == "character" else (key,) for key in vocabulary]
-    order, longest = sorted(range(len(grams)), key=lambda k: len(grams[k])), max(map(len, grams))
-    cut = {"separators": [""]} if split == "character" else {"tokenexp": r"[^ \t\n\v\f\r]+"}
-    # One more cell is added and then dropped, as a batch without any token would have no shape.
-    cells = o.Concat(cells, np.array(["x"], object), axis=0)
-    counts = o.TfIdfVectorizer(
-        o.Tokenizer(cells, domain=RUNTIME, mark=0, mincharnum=1, pad_value="", **cut),
+    tokenizer: dict[str, Any]
+    if split == "character":
+        ngrams = [tuple(key[::2]) for key in vocabulary]  # without Keras' spaces between the characters
+        tokenizer = {"separators": [""]}
+    else:
+        ngrams = [(word,) for word in vocabulary]
+        tokenizer = {"tokenexp": r"[^ \t\n\v\f\r]+"}
+    # A batch without any token would have no shape. So one more cell is added here, and dropped at the end.
+    cells = ops.Concat(cells, np.array(["x"], object), axis=0)
+    tokens = ops.Tokenizer(cells, domain=RUNTIME_DOMAIN, mark=0, mincharnum=1, pad_value="", **tokenizer)
+    counts = count_ngrams(ops, tokens, ngrams)
+    return ops.Sign(ops.Slice(counts, [0], [-1], [0]))
+
+
+def count_ngrams(ops: OnnxBuilder, tokens: str, ngrams: list[tuple[str, ...]]) -> str:
+    """Count each n-gram in each row of tokens. Column 0, which Keras has for unknown terms, stays zero."""
+    # ONNX takes one flat pool of tokens, the shortest n-grams first, and the offset of each length in it.
+    order = sorted(range(len(ngrams)), key=lambda k: len(ngrams[k]))
+    lengths = list(map(len, ngrams))
+    longest = max(lengths)
+    offsets = [sum(length for length in lengths if length < n) for n in range(1, longest + 1)]
+    return ops.TfIdfVectorizer(
+        tokens,
         mode="TF",
         min_gram_length=1,
         max_gram_length=longest,
         max_skip_count=0,
-        pool_strings=[token for k in order for token in grams[k]],
-        ngram_counts=[sum(len(gram) for gram in grams if len(gram) < n) for n in range(1, longest + 1)],
+        pool_strings=[token for k in order for token in ngrams[k]],
+        ngram_counts=offsets,
         ngram_indexes=[k + 1 for k in order],
     )
-    return o.Sign(o.Slice(counts, [0], [-1], [0]))
 
 
+# A kind of node that is in neither table has an ONNX operator of the same name.
 RENAMED = {
     "Subtract": "Sub",
     "Multiply": "Mul",
@@ -113,56 +164,55 @@ RENAMED = {
     "Isnan": "IsNaN",
 }
 TRANSLATIONS: dict[str, Callable[..., str]] = {
-    "Take": lambda o, node, x, columns: o.Gather(x, columns, axis=1),
-    "Concatenate": lambda o, node, parts: o.Concat(*parts, axis=1),
-    "Sum": lambda o, node, x: o.ReduceSum(x, [1], keepdims=1),
-    "Cast": lambda o, node, x: o.Cast(x, to=TYPES[node.dtype]),
-    "TextVectorization": vectorize,
-    "IntegerLookup": lambda o, node, x: positions(o, x, 0, keys_int64s=node.options["vocabulary"]),
-    "Embedding": lambda o, node, rows: o.Gather(node.weights[0].get(), rows, axis=0),
+    "Take": lambda ops, node, x, columns: ops.Gather(x, columns, axis=1),
+    "Concatenate": lambda ops, node, parts: ops.Concat(*parts, axis=1),
+    "Sum": lambda ops, node, x: ops.ReduceSum(x, [1], keepdims=1),
+    "Cast": lambda ops, node, x: ops.Cast(x, to=TYPES[node.dtype]),
+    "TextVectorization": text_vectorization,
+    "IntegerLookup": lambda ops, node, x: label_encoder(ops, x, 0, keys_int64s=node.options["vocabulary"]),
+    "Embedding": lambda ops, node, rows: ops.Gather(node.weights[0].get(), rows, axis=0),
     "Dense": dense,
     "BatchNormalization": batch_norm,
-    "Activation": lambda o, node, Z: ACTIVATIONS[node.options["activation"]](o, Z),
-    "LeakyReLU": lambda o, node, Z: o.Add(
-        o.Max(Z, 0.0), o.Mul(o.Min(Z, 0.0), node.options["negative_slope"])
-    ),
-    "Dropout": lambda o, node, A: A,
-    "Rescaling": lambda o, node, A: o.Mul(A, node.options["scale"]),
-    "Average": lambda o, node, parts: o.Div(o.Sum(*parts), float(len(parts))),
+    "Activation": lambda ops, node, Z: ACTIVATIONS[node.options["activation"]](ops, Z),
+    "LeakyReLU": leaky_relu,
+    "Dropout": lambda ops, node, A: A,
+    "Rescaling": lambda ops, node, A: ops.Mul(A, node.options["scale"]),
+    "Average": lambda ops, node, parts: ops.Div(ops.Sum(*parts), float(len(parts))),
 }
 
 
 def to_onnx(graph: RecordedGraph, units: int, metadata: dict[str, str]) -> ModelProto:
-    inputs = [node for node in graph.nodes if not node.arguments]
-    o, names = Builder("keras_dnn/"), {node: node.name for node in inputs}  # no input has a slash in its name
+    """Translate the graph node by node, into a model with an input for each column and `units` outputs."""
+    inputs = graph.inputs.values()
+    ops = OnnxBuilder()
+    tensors = {node: node.name for node in inputs}
 
-    def name_of(argument: Any) -> Any:
+    def tensor_of(argument: Any) -> Any:
         if isinstance(argument, list):
-            return [names[node] for node in argument]
-        return names[argument] if isinstance(argument, GraphNode) else argument
+            return [tensors[node] for node in argument]
+        return tensors[argument] if isinstance(argument, GraphNode) else argument
 
     for node in graph.nodes[len(inputs) :]:
-        arguments = map(name_of, node.arguments)
+        arguments = map(tensor_of, node.arguments)
         if node.kind in TRANSLATIONS:
-            names[node] = TRANSLATIONS[node.kind](o, node, *arguments)
+            tensors[node] = TRANSLATIONS[node.kind](ops, node, *arguments)
         else:
-            names[node] = getattr(o, RENAMED.get(node.kind, node.kind))(*arguments)
-    output = OUTPUT
-    while any(node.name == output for node in inputs):
+            operator = getattr(ops, RENAMED.get(node.kind, node.kind))
+            tensors[node] = operator(*arguments)
+    output = "prediction"
+    while output in tensors.values():  # a column has that name
         output += "_"
-    o.nodes.append(helper.make_node("Identity", [names[graph.nodes[-1]]], [output]))
+    ops.nodes.append(helper.make_node("Identity", [tensors[graph.nodes[-1]]], [output]))
 
     body = helper.make_graph(
-        o.nodes,
+        ops.nodes,
         "keras_dnn",
         [helper.make_tensor_value_info(node.name, TYPES[node.dtype], ["rows", 1]) for node in inputs],
         [helper.make_tensor_value_info(output, TensorProto.DOUBLE, ["rows", units])],
-        o.constants,
+        ops.constants,
     )
-    versions = {"": OPSET, "ai.onnx.ml": 2, RUNTIME: 1}
-    domains = [
-        helper.make_opsetid(domain, versions[domain]) for domain in sorted({n.domain for n in o.nodes})
-    ]
-    model = helper.make_model(body, opset_imports=domains, ir_version=IR_VERSION, producer_name="keras-dnn")
+    domains = sorted({node.domain for node in ops.nodes})
+    opsets = [helper.make_opsetid(domain, OPSETS[domain]) for domain in domains]
+    model = helper.make_model(body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="keras-dnn")
     helper.set_model_props(model, metadata)
     return model

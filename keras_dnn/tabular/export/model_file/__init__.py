@@ -1,6 +1,7 @@
-"""One .keras file: Keras' own archive, plus a description of the table. docs/model-file.md has the format.
+"""Save and load a model as one .keras file: Keras' own archive, plus our description of the model.
 
 Neither saving nor loading needs TensorFlow. Loading runs no code from the file, and trusts no size in it.
+docs/model-file.md has the format.
 """
 
 import io
@@ -18,20 +19,23 @@ from keras_dnn.tabular.export.model_file.archive import DESCRIPTION, GRAPH, META
 from keras_dnn.tabular.export.model_file.description import FORMAT_VERSION, Description
 from keras_dnn.tabular.export.model_file.hdf5 import check_finite, fill, weights_file
 from keras_dnn.tabular.export.model_file.records import revived, stored
-from keras_dnn.tabular.export.to_keras import check_config, config_of, filed
+from keras_dnn.tabular.export.to_keras import check_config, layers_by_hdf5_key, model_config
 from keras_dnn.tabular.labels import with_usual_spellings
 from keras_dnn.tabular.model import TableModel
 
-OLDEST_KERAS = "3.12.0"  # whose terms the file keeps to
+OLDEST_KERAS = "3.12.0"  # the file uses nothing that this version lacks
 
 
-class Saved(NamedTuple):
+class ModelFileContents(NamedTuple):
+    """A loaded model, with what is needed to rebuild its estimator."""
+
     model: TableModel
     estimator_parameters: dict[str, Any]
     named: bool  # whether the training data had column names
 
 
 def check_model_path(path: AnyPath, *inputs: AnyPath | None) -> None:
+    """Refuse a path that cannot be written, would overwrite an input, or does not end in .keras."""
     check_output(path, *inputs)
     if not Path(path).name.endswith(".keras"):
         raise InputError(f"a model's name must end in .keras, or Keras will not open it; got {path}")
@@ -40,6 +44,7 @@ def check_model_path(path: AnyPath, *inputs: AnyPath | None) -> None:
 def save_model(
     model: TableModel, estimator_parameters: Mapping[str, Any], path: AnyPath, *, named: bool = True
 ) -> None:
+    """Write the model file. An earlier file at this path is replaced only once the new one is complete."""
     check_model_path(path)
     content = to_bytes(model, estimator_parameters, named)
     with replacing(path) as draft:
@@ -47,8 +52,9 @@ def save_model(
 
 
 def subject_notices(model: TableModel) -> list[Notice]:
-    """Say so if saving this model writes down its subjects' codes."""
-    if (subject := model.encoder.subject) is None:
+    """Warn that the file will hold the IDs of the model's subjects, such as patients, if it has any."""
+    subject = model.encoder.subject
+    if subject is None:
         return []
     text = (
         f"The model file holds the {len(subject.keys):,} codes in {subject.column!r}, each with its offset. "
@@ -58,34 +64,40 @@ def subject_notices(model: TableModel) -> list[Notice]:
 
 
 def to_bytes(model: TableModel, estimator_parameters: Mapping[str, Any], named: bool) -> bytes:
+    """Build the content of the model file in memory."""
     model = with_usual_spellings(model)
     description = Description.of(model, estimator_parameters, named)
     description.check()  # never write what could not be read back
     for member in model.members:
         check_finite(member.parameters)
-    graph, described = record_graph(model), stored(description)
-    described["columns"] = described["encoder"].pop("columns")
+    graph = record_graph(model)
+    described = stored(description)
+    described["columns"] = described["encoder"].pop("columns")  # the file has them at the top level
     entries = {
         METADATA: {"keras_version": OLDEST_KERAS, "date_saved": f"{datetime.now():%Y-%m-%d@%H:%M:%S}"},
-        GRAPH: config_of(graph),
+        GRAPH: model_config(graph),
         DESCRIPTION: described,
     }
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in entries.items():
             archive.writestr(name, json.dumps(content, allow_nan=False))
-        archive.writestr(WEIGHTS, weights_file(filed(graph)))
+        archive.writestr(WEIGHTS, weights_file(layers_by_hdf5_key(graph)))
     return buffer.getvalue()
 
 
-def from_bytes(content: bytes) -> Saved:
+def from_bytes(content: bytes) -> ModelFileContents:
+    """Load a model from the content of its file."""
     return _read(Archive(zipfile.ZipFile(io.BytesIO(content)), len(content)))
 
 
 def load_model(path: AnyPath) -> TableModel:
+    """Load the model from a model file."""
     return read_saved(path).model
 
 
-def read_saved(path: AnyPath) -> Saved:
+def read_saved(path: AnyPath) -> ModelFileContents:
+    """Load the model from a model file, together with its estimator's parameters."""
     try:
         with opened(path) as archive:
             return _read(archive)
@@ -93,32 +105,38 @@ def read_saved(path: AnyPath) -> Saved:
         raise error.after(f"cannot load {path}: ") from error
 
 
-def _read(archive: Archive) -> Saved:
-    found = archive.json(DESCRIPTION)
-    version = revived(int, found.get("format_version"), "format_version")
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"it has the newer format version {version}, and this keras-dnn reads up to {FORMAT_VERSION}. "
-            "Upgrade keras-dnn."
-        )
-    found["encoder"] = revived(dict, found.get("encoder"), "encoder") | {
-        "columns": found.pop("columns", None)
-    }
-    if version == 2:  # it had other names for these two
-        found["conformal"] = found.pop("margins", None)
-        found["encoder"]["target_encodings"] = found["encoder"].pop("effects", [])
-    description: Description = revived(Description, found, "the description")
-    description.check()
+def _read(archive: Archive) -> ModelFileContents:
+    """Build a model of zeros from the description, check its graph against the file's, and fill it in."""
+    description = _read_description(archive)
     weights = archive.read(WEIGHTS)
-    if 8 * description.size > len(weights):
+    if 8 * description.size > len(weights):  # checked before any memory is allocated; float64 has 8 bytes
         raise InputError(
             f"it claims a size of {description.size:,} parameters, but holds only {len(weights):,} bytes."
         )
 
     model = description.blank_model()
-    graph = record_graph(model, raw=version > 1)  # format 1 began at the encoded matrix
+    graph = record_graph(model, raw=description.format_version > 1)  # format 1 began at the encoded matrix
     check_config(archive.json(GRAPH), graph)
-    fill(weights, filed(graph))
+    fill(weights, layers_by_hdf5_key(graph))  # the graph's weights are views of the model's arrays
     for member in model.members:
         check_finite(member.parameters)
-    return Saved(model, description.estimator_parameters(), description.named)
+    return ModelFileContents(model, description.estimator_parameters(), description.named)
+
+
+def _read_description(archive: Archive) -> Description:
+    """Parse and check the description, in this format or an older one."""
+    fields = archive.json(DESCRIPTION)
+    version = revived(int, fields.get("format_version"), "format_version")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"it has the newer format version {version}, and this keras-dnn reads up to {FORMAT_VERSION}. "
+            "Upgrade keras-dnn."
+        )
+    encoder = revived(dict, fields.get("encoder"), "encoder")
+    encoder["columns"] = fields.pop("columns", None)
+    if version == 2:  # it had other names for these two
+        fields["conformal"] = fields.pop("margins", None)
+        encoder["target_encodings"] = encoder.pop("effects", [])
+    description: Description = revived(Description, fields, "the description")
+    description.check()
+    return description

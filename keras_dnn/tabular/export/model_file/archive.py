@@ -1,30 +1,37 @@
-"""A .keras file is a zip archive. Read its entries, or say what the file is instead."""
+"""Read the entries of a .keras file, which is a zip archive, or say what is wrong with the file."""
 
 import json
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from keras_dnn.errors import InputError
 from keras_dnn.files import AnyPath, located
 
-GRAPH, WEIGHTS, DESCRIPTION = "config.json", "model.weights.h5", "assets/keras_dnn.json"
+GRAPH = "config.json"
+WEIGHTS = "model.weights.h5"
+DESCRIPTION = "assets/keras_dnn.json"
 METADATA = "metadata.json"
 
-# Keras does not compress. An archive that someone has zipped again may unpack to this much.
-MAX_INFLATION, SPARE_BYTES = 10, 2**24
+# An entry may unpack to this many times the file's size, plus the spare bytes. Keras does not compress, so
+# this only leaves room for an archive that someone has zipped again. More would let in a zip bomb.
+MAX_INFLATION = 10
+SPARE_BYTES = 2**24
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, UnicodeError)
 DAMAGED = "it is damaged or cut short ({}). Copy it again, or train again."
 
 
-class Archive:
-    def __init__(self, entries: zipfile.ZipFile, size: int) -> None:
-        self.entries, self.size = entries, size
+class Archive(NamedTuple):
+    """An open zip archive that may be damaged, with the size of its file in bytes."""
+
+    entries: zipfile.ZipFile
+    size: int
 
     def read(self, name: str) -> bytes:
+        """Read one entry, unless it is missing, damaged or implausibly large."""
         if name not in self.entries.namelist():
             raise InputError(DAMAGED.format(f"{name} is missing"))
         entry = self.entries.getinfo(name)
@@ -41,6 +48,7 @@ class Archive:
             raise InputError(DAMAGED.format(error)) from error
 
     def json(self, name: str) -> dict[str, Any]:
+        """Read one entry as a JSON object."""
         try:
             found = json.loads(self.read(name))
         except (json.JSONDecodeError, UnicodeError, RecursionError):
@@ -52,6 +60,7 @@ class Archive:
 
 @contextmanager
 def opened(path: AnyPath, ours: bool = True) -> Iterator[Archive]:
+    """Open a .keras file. With `ours`, refuse one that lacks keras-dnn's description."""
     location = located(path)
     if not location.exists():
         raise FileNotFoundError(f"There is no model file {str(path)!r}.")
@@ -59,7 +68,7 @@ def opened(path: AnyPath, ours: bool = True) -> Iterator[Archive]:
         raise InputError("it is a folder or a stream, not a model file.")
     with location.open("rb") as file:
         start = file.read(2)
-        if start != b"PK":
+        if start != b"PK":  # how every zip archive starts
             what = "not a .keras model file" if start else "empty"
             raise InputError(f"it is {what}. Give a file that `keras-dnn train` wrote.")
         try:
@@ -67,9 +76,9 @@ def opened(path: AnyPath, ours: bool = True) -> Iterator[Archive]:
         except ZIP_ERRORS as error:
             raise InputError(DAMAGED.format("truncated: the end of the archive is unreadable")) from error
         if ours and DESCRIPTION not in entries.namelist():
+            if GRAPH not in entries.namelist():
+                raise InputError("it is a zip archive, but not a .keras model file.")
             raise InputError(
                 "it is a Keras model that keras-dnn did not write, so it does not say how to read a table."
-                if GRAPH in entries.namelist()
-                else "it is a zip archive, but not a .keras model file."
             )
         yield Archive(entries, location.stat().st_size)

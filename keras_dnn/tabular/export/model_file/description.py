@@ -1,8 +1,12 @@
-"""What the model file holds besides Keras' graph and weights."""
+"""Describe a model for its file: everything but Keras' graph and weights.
+
+The field names of these records are the keys in the file's JSON, so they are part of the format.
+"""
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,7 +27,10 @@ FORMAT_VERSION = 3
 Label = bool | int | float | str
 Setting = Label | None | tuple[Label, ...] | tuple[tuple[Label, ...], ...]
 LABEL_DTYPE = re.compile(r"bool|u?int\d\d?|float\d\d|str|object|datetime64\[\w+\]")
-AS_THEY_ARE = (
+NO_SPELLINGS: dict[str, dict[str, str]] = {}  # shared by all descriptions, and never changed
+
+# The fields that TableModel and Description have in common, which are copied without conversion.
+SHARED_FIELDS = (
     "threshold",
     "bounds",
     "preference",
@@ -36,16 +43,16 @@ AS_THEY_ARE = (
 )
 
 
-class Outline(NamedTuple):
-    """A member without its parameters."""
+class MemberSpec(NamedTuple):
+    """A member's architecture and its weight in the ensemble, without its parameters."""
 
     arch: Architecture
     weight: float
 
     def blank(self) -> Member:
-        return Member(
-            self.arch, {name: np.zeros(shape) for name, shape in self.arch.shapes.items()}, self.weight
-        )
+        """Build the member with all its parameters at zero."""
+        parameters = {name: np.zeros(shape) for name, shape in self.arch.shapes.items()}
+        return Member(self.arch, parameters, self.weight)
 
 
 class LearningCurves(NamedTuple):
@@ -57,73 +64,82 @@ class LearningCurves(NamedTuple):
 
     @classmethod
     def of(cls, history: History) -> "LearningCurves":
-        finite = np.nan_to_num(history.validation_loss, nan=np.finfo(float).max)
+        finite = np.nan_to_num(history.validation_loss, nan=np.finfo(float).max)  # JSON has no NaN
         return cls(tuple(history.loss), tuple(finite.tolist()), history.kept_epoch)
 
     def history(self) -> History:
         return History([], list(self.loss), list(self.validation_loss), self.kept_epoch)
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         return 1 <= self.kept_epoch <= len(self.loss) and len(self.validation_loss) in (0, len(self.loss))
 
 
 class Baseline(NamedTuple):
+    """The coefficients of the linear baseline, which is not part of the graph."""
+
     W: tuple[tuple[float, ...], ...]
     b: tuple[float, ...]
 
     @classmethod
     def of(cls, member: Member) -> "Baseline":
-        W, b = member.parameters["W1"], member.parameters["b1"]
-        return cls(tuple(map(tuple, W.tolist())), tuple(b.ravel().tolist()))
+        W = member.parameters["W1"].tolist()
+        b = member.parameters["b1"].ravel().tolist()
+        return cls(tuple(map(tuple, W)), tuple(b))
 
     def member(self, task: str) -> Member:
         return linear_member(np.array(self.W), np.array(self.b), task)
 
 
 class Classes(NamedTuple):
+    """A classifier's labels, with the dtype that brings them back as they were."""
+
     dtype: str
     values: tuple[Label, ...]
 
     @classmethod
     def of(cls, classes: Array) -> "Classes":
-        values = classes.astype(str) if classes.dtype.kind == "M" else classes
-        return cls("str" if classes.dtype.kind in "UT" else classes.dtype.name, tuple(values.tolist()))
+        dtype = "str" if classes.dtype.kind in "UT" else classes.dtype.name
+        if classes.dtype.kind == "M":  # JSON has no dates
+            classes = classes.astype(str)
+        return cls(dtype, tuple(classes.tolist()))
 
     def array(self) -> Array:
-        try:
-            if LABEL_DTYPE.fullmatch(self.dtype):
+        """Rebuild the labels. Only known dtypes are taken, since U999999999 would fill the memory."""
+        if LABEL_DTYPE.fullmatch(self.dtype):
+            with suppress(TypeError, ValueError, OverflowError):
                 return np.array(self.values, self.dtype)
-        except (TypeError, ValueError, OverflowError):
-            pass
         raise InputError(f"a model file cannot hold these classes as {self.dtype}.")
 
 
 class Description(NamedTuple):
+    """A `TableModel` without its large arrays, and the parameters of its estimator."""
+
     format_version: int
-    named: bool
+    named: bool  # whether the training data had column names
     target: Column | None
     classes: Classes | None
     threshold: float
     encoder: Encoder
-    members: tuple[Outline, ...]
+    members: tuple[MemberSpec, ...]
     curves: tuple[LearningCurves, ...]
     baseline: Baseline | None
     estimator: dict[str, Setting]
-    # Format 1 had none of these.
-    linear_part: Outline | None = None
+    # Added in format 2. Older files get the defaults.
+    linear_part: MemberSpec | None = None
     bounds: tuple[float, ...] = ()
     preference: tuple[float, ...] = ()
     conformal: ConformalIntervals | None = None
     guess: tuple[float, ...] = ()
     split: Split = Split()
     fingerprint: Fingerprint | None = None
-    spellings: dict[str, dict[str, str]] = {}  # noqa: RUF012 (a field, never changed)
-    # Nor had format 2 these.
+    spellings: dict[str, dict[str, str]] = NO_SPELLINGS
+    # Added in format 3.
     earlier_fingerprints: tuple[Fingerprint, ...] = ()
 
     @classmethod
     def of(cls, model: TableModel, estimator_parameters: Mapping[str, Any], named: bool) -> "Description":
+        """Describe a model, and convert the estimator's parameters to what JSON can hold."""
         settings = dict(estimator_parameters)
         if isinstance(settings.get("class_weight"), Mapping):  # as keys in JSON, labels would turn into text
             settings["class_weight"] = list(settings["class_weight"].items())
@@ -137,141 +153,167 @@ class Description(NamedTuple):
             target=model.target,
             classes=None if model.classes is None else Classes.of(model.classes),
             encoder=model.encoder,
-            members=tuple(Outline(member.arch, member.weight) for member in model.members),
+            members=tuple(MemberSpec(member.arch, member.weight) for member in model.members),
             curves=tuple(map(LearningCurves.of, model.histories)),
-            baseline=model.baseline and Baseline.of(model.baseline),
+            baseline=Baseline.of(model.baseline) if model.baseline else None,
             estimator=settings,
-            linear_part=model.linear_part and Outline(model.linear_part.arch, 1.0),
-            **{name: getattr(model, name) for name in AS_THEY_ARE},
+            linear_part=MemberSpec(model.linear_part.arch, 1.0) if model.linear_part else None,
+            **{name: getattr(model, name) for name in SHARED_FIELDS},
         )
 
     @property
     def lookups(self) -> list[Lookup]:
+        """List the lookups whose tables are in the weights file."""
         return [*self.encoder.target_encodings, *filter(None, [self.encoder.subject])]
 
     @property
     def size(self) -> int:
-        """The numbers that the weights file must hold, at least."""
-        tables = [(len(lookup.keys), len(lookup.outputs)) for lookup in self.lookups]
-        tables += [
-            (len(terms.keys), len(text.outputs)) for text in self.encoder.texts for terms in text.terms
-        ]
-        return sum(member.arch.size for member in self.members) + sum(map(math.prod, tables))
+        """Count the numbers that the weights file must hold, at least."""
+        total = sum(member.arch.size for member in self.members)
+        for lookup in self.lookups:
+            total += len(lookup.keys) * len(lookup.outputs)
+        for text in self.encoder.texts:
+            total += sum(len(terms.keys) for terms in text.terms) * len(text.outputs)
+        return total
 
     def blank_model(self) -> TableModel:
-        """With zeros wherever the weights file has the values."""
-
-        def lookup(one: Lookup) -> Lookup:
-            return replace(one, table=np.zeros((len(one.keys) + 1, len(one.outputs))))
-
-        def text(one: Text) -> Text:
-            terms = (
-                replace(terms, table=np.zeros((len(terms.keys), len(one.outputs) + 1))) for terms in one.terms
-            )
-            return replace(one, terms=tuple(terms))
-
+        """Build the model, with zeros wherever the weights file has the values."""
         encoder = replace(
             self.encoder,
-            target_encodings=tuple(map(lookup, self.encoder.target_encodings)),
-            texts=tuple(map(text, self.encoder.texts)),
-            subject=self.encoder.subject and lookup(self.encoder.subject),
+            target_encodings=tuple(map(blank_lookup, self.encoder.target_encodings)),
+            texts=tuple(map(blank_text, self.encoder.texts)),
+            subject=blank_lookup(self.encoder.subject) if self.encoder.subject else None,
         )
         return TableModel(
             encoder,
             tuple(member.blank() for member in self.members),
             None if self.classes is None else self.classes.array(),
             self.target,
-            linear_part=self.linear_part and self.linear_part.blank(),
+            linear_part=self.linear_part.blank() if self.linear_part else None,
             histories=tuple(curves.history() for curves in self.curves),
-            baseline=self.baseline and self.baseline.member(self.members[0].arch.task),
-            **{name: getattr(self, name) for name in AS_THEY_ARE},
+            baseline=self.baseline.member(self.members[0].arch.task) if self.baseline else None,
+            **{name: getattr(self, name) for name in SHARED_FIELDS},
         )
 
     def estimator_parameters(self) -> dict[str, Any]:
+        """Return the estimator's parameters, with class_weight as a dict again."""
         settings: dict[str, Any] = dict(self.estimator)
-        if isinstance(pairs := settings.get("class_weight"), tuple):
+        pairs = settings.get("class_weight")
+        if isinstance(pairs, tuple):
             if not all(isinstance(pair, tuple) for pair in pairs):
                 raise InputError("it is damaged: class_weight must hold pairs of a label and its weight.")
             settings["class_weight"] = dict(pairs)
         return settings
 
     def check(self) -> None:
-        for holds, rule in self._rules():
-            if not holds:
-                raise InputError(f"the model is damaged: {rule}.")
-
-    def _rules(self) -> Iterator[tuple[bool, str]]:
-        """Each rule may rely on those before it."""
-        categories = self.encoder.categories
-        yield self.format_version >= 1, "format versions start at 1"
-        yield from self._encoder_rules()
-        yield 0 <= self.threshold <= 1, "the threshold must lie between 0 and 1"
-
-        weights = [member.weight for member in self.members]
-        yield bool(weights), "it has no members"
-        yield (
-            min(weights) >= 0 and math.isclose(sum(weights), len(weights), rel_tol=1e-6),
-            "the members' weights must have a mean of 1",
-        )
-        task, outputs = self.members[0].arch.task, self.members[0].arch.layer_sizes[-1]
-        for arch, _ in self.members:
-            yield arch.layer_sizes[0] == self.encoder.width, "a member's input size does not fit the encoder"
-            yield (arch.task, arch.layer_sizes[-1]) == (task, outputs), "the members' outputs differ"
-
-        yield all(len(c.unseen) in (0, len(c.levels)) for c in categories), "a category lacks some inputs"
-        yield all(curves.is_whole for curves in self.curves), "a learning curve is incomplete"
-        if self.baseline:
-            W, b = self.baseline
-            fits = len(W) == len(b) == outputs and all(len(row) == self.encoder.width for row in W)
-            yield fits, "its baseline does not fit the encoder"
-
-        count = {"binary": 2, "multiclass": outputs, "regression": 0}[task]
-        classes = [] if self.classes is None else self.classes.array().tolist()
-        yield len(classes) == len(set(classes)) == count, f"its network needs {count} different classes"
-        if self.target:
-            yield len(self.target.labels) == count, f"its target needs {count} labels"
-            yield self.target.kind == ("categorical" if count else "numeric"), "its target has the wrong kind"
-        if self.linear_part:
-            yield (
-                self.linear_part.arch.layer_sizes == (self.encoder.width, outputs),
-                "its linear part does not fit",
-            )
-        yield len(self.bounds) <= 2 and len(self.guess) in (0, outputs), "its bounds or its guess do not fit"
-        yield len(self.preference) in (0, count), "its preference does not fit its classes"
+        """Refuse a description whose parts do not fit each other. Each check may rely on those before it."""
+        require(self.format_version >= 1, "format versions start at 1")
+        self._check_encoder()
+        self._check_members()
+        self._check_outputs()
         if self.conformal:
-            knots, sizes, slopes, limits, quantiles, cuts = self.conformal
-            fits = 0 < len(knots) == len(sizes) and len(slopes) <= self.encoder.width and len(limits) == 2
-            each, spare = divmod(len(quantiles), len(cuts) + 1)
-            yield fits and each > 1 and not spare, "its margins are incomplete"
+            self._check_intervals(self.conformal)
         for fingerprint in filter(None, [self.fingerprint, *self.earlier_fingerprints]):
-            yield all(0 <= mark < 2**64 for mark in fingerprint.marks), "its fingerprint is out of range"
+            require(all(0 <= mark < 2**64 for mark in fingerprint.marks), "its fingerprint is out of range")
 
-    def _encoder_rules(self) -> Iterator[tuple[bool, str]]:
+    def _check_encoder(self) -> None:
+        """Check the encoder against its columns."""
         encoder = self.encoder
         kinds = {column.name: column.kind for column in encoder.columns}
+        require(len(kinds) == len(encoder.columns), "a column's name repeats")
+
         features = number_features(encoder.columns, (*encoder.target_encodings, *encoder.texts))
-        yield len(kinds) == len(encoder.columns), "a column's name repeats"
-        yield (
-            [number.name for number in encoder.numbers] == [feature.name for feature in features]
-            and [c.name for c in encoder.categories]
-            == [name for name in kinds if kinds[name] == "categorical"]
-            and all(kinds.get(text.column) == "text" and text.terms for text in encoder.texts)
-            and all(0 <= edge.number < len(features) for edge in encoder.edges),
-            "its encoder does not fit its columns",
-        )
-        yield (
-            all(len(c.levels) <= ONE_HOT_WIDTH for c in encoder.categories),
-            "a category has too many inputs",
-        )
-        yield all(ramp.low < ramp.high for n in encoder.numbers for ramp in n.ramps), "bin edges must rise"
+        categorical = [name for name, kind in kinds.items() if kind == "categorical"]
+        misfit = "its encoder does not fit its columns"
+        require([number.name for number in encoder.numbers] == [feature.name for feature in features], misfit)
+        require([category.name for category in encoder.categories] == categorical, misfit)
+        require(all(0 <= edge.number < len(features) for edge in encoder.edges), misfit)
+
+        for category in encoder.categories:
+            require(len(category.levels) <= ONE_HOT_WIDTH, "a category has too many inputs")
+            require(len(category.unseen) in (0, len(category.levels)), "a category lacks some inputs")
+        for number in encoder.numbers:
+            require(all(ramp.low < ramp.high for ramp in number.ramps), "bin edges must rise")
+        for text in encoder.texts:
+            require(kinds.get(text.column) == "text" and text.terms, misfit)
+            for terms in text.terms:
+                check_vocabulary(terms.keys)
         for lookup in self.lookups:
-            kind = "categorical" if lookup.keys and isinstance(lookup.keys[0], str) else "numeric"
-            fits = kind == "categorical" or all(abs(int(key)) <= LARGEST_CODE for key in lookup.keys)
-            yield fits and kinds.get(lookup.column) == kind, "a lookup does not fit its column"
-        keys = [lookup.keys for lookup in self.lookups] + [
-            t.keys for text in encoder.texts for t in text.terms
-        ]
-        yield (
-            all(0 < len(some) == len(set(some)) for some in keys),
-            "a vocabulary is empty, or repeats itself",
+            check_vocabulary(lookup.keys)
+            kind = "categorical" if isinstance(lookup.keys[0], str) else "numeric"
+            keys_fit = kind == "categorical" or all(abs(int(key)) <= LARGEST_CODE for key in lookup.keys)
+            require(keys_fit and kinds.get(lookup.column) == kind, "a lookup does not fit its column")
+
+    def _check_members(self) -> None:
+        """Check the input and output sizes of the networks and the linear models."""
+        require(self.members, "it has no members")
+        weights = [member.weight for member in self.members]
+        mean_is_one = math.isclose(sum(weights), len(weights), rel_tol=1e-6)
+        require(min(weights) >= 0 and mean_is_one, "the members' weights must have a mean of 1")
+        require(all(curves.is_complete for curves in self.curves), "a learning curve is incomplete")
+
+        first = self.members[0].arch
+        inputs = self.encoder.width
+        outputs = first.layer_sizes[-1]
+        for arch, _ in self.members:
+            require(arch.layer_sizes[0] == inputs, "a member's input size does not fit the encoder")
+            require(
+                arch.task == first.task and arch.layer_sizes[-1] == outputs, "the members' outputs differ"
+            )
+        if self.baseline:
+            W, b = self.baseline
+            fits = len(W) == len(b) == outputs and all(len(row) == inputs for row in W)
+            require(fits, "its baseline does not fit the encoder")
+        if self.linear_part:
+            require(self.linear_part.arch.layer_sizes == (inputs, outputs), "its linear part does not fit")
+
+    def _check_outputs(self) -> None:
+        """Check the classes, the target and the settings for prediction against the networks' output."""
+        arch = self.members[0].arch
+        outputs = arch.layer_sizes[-1]
+        n_classes = {"binary": 2, "multiclass": outputs, "regression": 0}[arch.task]
+        classes = [] if self.classes is None else self.classes.array().tolist()
+        require(
+            len(classes) == len(set(classes)) == n_classes, f"its network needs {n_classes} different classes"
         )
+        if self.target:
+            kind = "categorical" if n_classes else "numeric"
+            require(len(self.target.labels) == n_classes, f"its target needs {n_classes} labels")
+            require(self.target.kind == kind, "its target has the wrong kind")
+        require(0 <= self.threshold <= 1, "the threshold must lie between 0 and 1")
+        require(
+            len(self.bounds) <= 2 and len(self.guess) in (0, outputs), "its bounds or its guess do not fit"
+        )
+        require(len(self.preference) in (0, n_classes), "its preference does not fit its classes")
+
+    def _check_intervals(self, intervals: ConformalIntervals) -> None:
+        """Check the lengths of the conformal intervals' arrays."""
+        knots, sizes, slopes, limits, quantiles, cuts = intervals
+        incomplete = "its prediction intervals are incomplete"
+        require(0 < len(knots) == len(sizes), incomplete)
+        require(len(slopes) <= self.encoder.width and len(limits) == 2, incomplete)
+        quantiles_per_group, left_over = divmod(len(quantiles), len(cuts) + 1)
+        require(quantiles_per_group > 1 and not left_over, incomplete)
+
+
+def require(condition: object, problem: str) -> None:
+    """Refuse the model as damaged unless the condition holds."""
+    if not condition:
+        raise InputError(f"the model is damaged: {problem}.")
+
+
+def check_vocabulary(keys: Sequence[Any]) -> None:
+    """Require at least one key, and no key twice."""
+    require(0 < len(keys) == len(set(keys)), "a vocabulary is empty, or repeats itself")
+
+
+def blank_lookup(lookup: Lookup) -> Lookup:
+    """Give a lookup a table of zeros, with a row for each key and one for unknown keys."""
+    return replace(lookup, table=np.zeros((len(lookup.keys) + 1, len(lookup.outputs))))
+
+
+def blank_text(text: Text) -> Text:
+    """Give each vocabulary of a text column a table of zeros, with a row for each term."""
+    width = len(text.outputs) + 1
+    blank_terms = [replace(terms, table=np.zeros((len(terms.keys), width))) for terms in text.terms]
+    return replace(text, terms=tuple(blank_terms))

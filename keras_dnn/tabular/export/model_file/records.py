@@ -1,4 +1,7 @@
-"""Records to JSON and back. Their type annotations are the schema, so a new field needs no code here."""
+"""Convert dataclasses and named tuples to JSON and back.
+
+Their type annotations are the schema, so a new field needs no code here.
+"""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -17,8 +20,11 @@ field_types = cache(get_type_hints)
 
 
 def stored(value: Any) -> Any:
-    """The value in JSON's own types. A field that plays no part in comparing, a large table, is left out."""
-    if type(value) is str:
+    """Convert a value to JSON's types.
+
+    A dataclass field with `compare=False` is left out. Those are large tables, which go in the weights file.
+    """
+    if type(value) is str:  # a shortcut for long vocabularies
         return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
@@ -34,9 +40,12 @@ def stored(value: Any) -> Any:
 
 
 def revived(kind: Any, value: Any, name: str) -> Any:
-    """Undo `stored`. The value comes from a file, so anything that is not of this `kind` is refused."""
+    """Convert a value from JSON to the annotated type `kind`, which undoes `stored`.
+
+    The value comes from a file, so anything of another type is refused, in an error that gives its `name`.
+    """
     if kind is float:
-        if type(value) in (int, float) and abs(value) <= sys.float_info.max:
+        if type(value) in (int, float) and abs(value) <= sys.float_info.max:  # neither NaN nor infinite
             return float(value)
     elif kind is Any or type(value) is kind:
         return value
@@ -45,11 +54,11 @@ def revived(kind: Any, value: Any, name: str) -> Any:
             with suppress(InputError):
                 return revived(option, value, name)
     elif get_origin(kind) in (tuple, Sequence) and isinstance(value, list):
-        inner = get_args(kind)[0]
-        return tuple(revived(inner, item, name) for item in value)
+        item_type = get_args(kind)[0]
+        return tuple(revived(item_type, item, name) for item in value)
     elif get_origin(kind) is dict and isinstance(value, dict):
-        inner = get_args(kind)[1]
-        return {key: revived(inner, item, key) for key, item in value.items()}
+        item_type = get_args(kind)[1]
+        return {key: revived(item_type, item, key) for key, item in value.items()}
     elif (is_dataclass(kind) or hasattr(kind, "_fields")) and isinstance(value, dict):
         types = field_types(kind)
         with suppress(KeyError, TypeError):  # a field is unknown, or missing
