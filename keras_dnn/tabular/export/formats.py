@@ -52,7 +52,8 @@ def export(model: Any, path: AnyPath) -> dict[str, str]:
     --------
     >>> import keras_dnn, numpy as np, pandas as pd
     >>> X = pd.DataFrame({"km/h": np.linspace(0, 50, 100)})
-    >>> model = keras_dnn.DNNRegressor(members=1, engine="numpy").fit(X, X["km/h"] ** 2)
+    >>> y = np.random.default_rng(0).normal(X["km/h"], 10)
+    >>> model = keras_dnn.DNNRegressor(members=1, engine="numpy").fit(X, y)
     >>> keras_dnn.export(model, "braking.onnx")
     {'km/h': 'km_h'}
     """
@@ -104,7 +105,8 @@ def keras_inputs(model: Any, frame: pd.DataFrame) -> dict[str, Array]:
     --------
     >>> import keras_dnn, numpy as np, pandas as pd
     >>> X = pd.DataFrame({"km/h": np.linspace(0, 50, 100)})
-    >>> model = keras_dnn.DNNRegressor(members=1, engine="numpy").fit(X, X["km/h"] ** 2)
+    >>> y = np.random.default_rng(0).normal(X["km/h"], 10)
+    >>> model = keras_dnn.DNNRegressor(members=1, engine="numpy").fit(X, y)
     >>> keras_dnn.keras_inputs(model, X.tail(1))
     {'km_h': array([[50.]])}
     """
