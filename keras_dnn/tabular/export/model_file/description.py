@@ -211,6 +211,8 @@ class Description(NamedTuple):
         self._check_encoder()
         self._check_members()
         self._check_outputs()
+        for category in self.encoder.categories:
+            require(len(category.unseen) in (0, len(category.levels)), "a category lacks some inputs")
         if self.conformal:
             self._check_intervals(self.conformal)
         for fingerprint in filter(None, [self.fingerprint, *self.earlier_fingerprints]):
@@ -231,7 +233,6 @@ class Description(NamedTuple):
 
         for category in encoder.categories:
             require(len(category.levels) <= ONE_HOT_WIDTH, "a category has too many inputs")
-            require(len(category.unseen) in (0, len(category.levels)), "a category lacks some inputs")
         for number in encoder.numbers:
             require(all(ramp.low < ramp.high for ramp in number.ramps), "bin edges must rise")
         for text in encoder.texts:
