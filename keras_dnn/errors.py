@@ -1,4 +1,4 @@
-"""Errors and notices are data: what happened, where, and which option would change it."""
+"""Errors and notices as data: what happened, where, and which option would change it."""
 
 import sys
 import warnings
@@ -10,13 +10,29 @@ __all__ = ["DataWarning", "Excerpt", "InputError", "Message", "Notice", "Option"
 
 
 class Excerpt(str):
-    """A part of a notice that quotes the user's cells. A report is passed around, so it leaves this out."""
+    """A part of a notice that quotes the user's cells. Reports leave it out, because they get shared."""
 
 
 class Notice(Message, str):
-    """Something that the user should know, though the work goes on. It reads as a plain string.
+    """A message about something that the user should know, although the work goes on. It is a `str`.
 
-    `topic` is a word or two for programs to go by, such as "leak".
+    Attributes
+    ----------
+    topic : str
+        A word or two for programs to test, such as "leak" or "ignored". The wording of the text may change.
+    column : str or None
+        The column that the notice is about.
+    line : int or None
+        The line of the file that it is about, counted from 1.
+    options : list of Option
+        The settings that would change the outcome, each with a `name` and a `value`.
+
+    Examples
+    --------
+    >>> frame = pandas.DataFrame({"id": [1, 2, 3], "height": [1.6, 1.8, 1.7]})
+    >>> [notice] = keras_dnn.read_table(frame).notices
+    >>> notice.topic, notice.column
+    ('ignored', 'id')
     """
 
     topic: str
@@ -25,7 +41,10 @@ class Notice(Message, str):
         cls, *parts: str | Option, topic: str = "", column: str | None = None, line: int | None = None
     ) -> Self:
         notice = super().__new__(cls, "".join(map(str, parts)))
-        notice.parts, notice.topic, notice.column, notice.line = parts, topic, column, line
+        notice.parts = parts
+        notice.topic = topic
+        notice.column = column
+        notice.line = line
         return notice
 
     @property
@@ -35,12 +54,24 @@ class Notice(Message, str):
 
 
 class DataWarning(UserWarning):
-    """How a call that returns no result to read notices from gives one. `args[0]` is the Notice."""
+    """The warning that carries a `Notice` from a call, such as `fit`, whose result has no list of notices.
+
+    Attributes
+    ----------
+    args : tuple
+        `args[0]` is the `Notice`.
+
+    Examples
+    --------
+    >>> warnings.simplefilter("ignore", keras_dnn.DataWarning)
+    """
 
 
 def warn(notice: Notice) -> None:
-    """Raise a notice as a DataWarning, from the line that called this package."""
-    frame, depth = sys._getframe(), 1
+    """Issue a notice as a DataWarning that points at the user's line, the first outside this package."""
+    frame = sys._getframe()
+    depth = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("keras_dnn."):
-        frame, depth = frame.f_back, depth + 1
+        frame = frame.f_back
+        depth += 1
     warnings.warn(DataWarning(notice), stacklevel=depth)

@@ -1,9 +1,41 @@
-"""One reader for every table: bytes → rows of text → a kind for each column → typed values."""
+"""Read a file or a DataFrame into a `Table` of typed columns. Nothing here knows about networks.
+
+Where to start
+    table         `read_table` reads a whole table and infers the kind of each column, for training.
+    streaming     `read_batches` reads in batches with the columns that training inferred, for prediction.
+    frames        `describe_frame` and `typed_values` do those two jobs for an estimator's `X`.
+    column        `Column` is what training decides about a column. It is saved with the model.
+
+Step 1: from a source to blocks of rows
+    sources       detects the file type and the encoding, and calls one of the next three readers
+    delimited     CSV and its relatives, with `dialects` to detect the separator and the quoting
+    workbooks     xlsx, xls and ods
+    typed         DataFrames and Parquet
+    layout        the reading options, and the `Layout` that a reader finds
+    header        finds the header among titles and rows of units
+    blocks        skips rows that are not data, with `totals` to detect totals and subtotals
+
+Step 2: from a column's cells to its `Column`
+    cells         cached views of one column
+    kinds         numeric, categorical, date, text or ignored
+    identifiers   tells IDs and names from measurements and text
+    spellings     decides whether `Paris` and `PARIS` are one level
+    association   the statistical tests behind those two
+    target        the task and the classes
+
+Step 3: from cells and their `Column` to values
+    values        converts a column, and resolves ambiguous cells such as `1,234` and `01/02/2024`
+    formats       the table of formats, whose parsers are in `numbers` and `dates`
+    clocks        two-digit years and offsets from UTC
+    levels        the levels of a categorical column
+
+`names` has helpers for column names, and `strings` for Arrow arrays of text.
+"""
 
 from keras_dnn.tables.column import AS_ASKED, Column
 from keras_dnn.tables.frames import describe_frame, typed_values
 from keras_dnn.tables.layout import MAX_COLUMNS, check_width
-from keras_dnn.tables.levels import MAX_LEVELS, Levels, level_name, name_in
+from keras_dnn.tables.levels import Levels, level_name, name_in
 from keras_dnn.tables.names import fold, listing, locate, positional
 from keras_dnn.tables.sources import Source
 from keras_dnn.tables.streaming import read_batches
@@ -15,7 +47,6 @@ __all__ = [
     "AS_ASKED",
     "MAX_CLASSES",
     "MAX_COLUMNS",
-    "MAX_LEVELS",
     "Column",
     "Levels",
     "Source",

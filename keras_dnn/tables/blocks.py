@@ -1,9 +1,8 @@
-"""Rows of cells, a block at a time, without the rows that only decorate a sheet or add it up."""
+"""Blocks of rows: skip the rows that are not data, and join the rest into whole columns."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,160 +11,193 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from keras_dnn.errors import Notice
-from keras_dnn.tables.cells import packed, rejoined
-from keras_dnn.tables.layout import Layout, Request, skipping
+from keras_dnn.tables.cells import concat_parts, pack_numbers
+from keras_dnn.tables.layout import Layout, ReadOptions, skipped_notices
 from keras_dnn.tables.names import fold, positional
+from keras_dnn.tables.strings import Mask
 from keras_dnn.tables.totals import MANY_TERMS, count_totals, find_subtotals
 
-Mask = NDArray[np.bool_]
-DECORATION = "a title, note, total or repeated header"
-PACKED_ROWS, PACKED_BYTES = 100_000, 2**27  # text is packed whenever this much has come in
+# Text is packed into numbers whenever this much has come in. Less saves memory, and more saves time.
+PACKED_ROWS = 100_000
+PACKED_BYTES = 2**27
 
 
 class Block(NamedTuple):
+    """Consecutive rows of a table."""
+
     cells: pa.Table  # an empty cell is null
     lines: NDArray[np.int64]  # where each row starts in the file
     notices: tuple[Notice, ...] = ()
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[str]], lines: Sequence[int], width: int) -> "Block":
-        cells = [
-            pa.array([(row[i] or None) if i < len(row) else None for row in rows], pa.string())
-            for i in range(width)
-        ]
-        return cls(pa.table(cells, names=positional(width)), np.array(lines, dtype=np.int64))
+        """Make a block from rows of text, cut or padded to `width` cells."""
+        columns = []
+        for i in range(width):
+            cells = [row[i] if i < len(row) and row[i] else None for row in rows]
+            columns.append(pa.array(cells, pa.string()))
+        return cls(pa.table(columns, names=positional(width)), np.array(lines, dtype=np.int64))
 
-    def only(self, rows: Mask) -> "Block":
+    def filter(self, rows: Mask) -> "Block":
+        """Keep the rows that are flagged."""
         return self if rows.all() else Block(self.cells.filter(rows), self.lines[rows], self.notices)
 
-    def top(self) -> list[pa.ChunkedArray]:
-        """The first cells of each column, copied so that the rest can be let go."""
-        top = self.cells[:200]
+    def copy_top(self, rows: int) -> list[pa.ChunkedArray]:
+        """Copy the first cells of each column. A slice would keep the whole block in memory."""
+        top = self.cells[:rows]
         return list(top.take(np.arange(len(top))).columns)
 
-    def row(self, index: int) -> list[str]:
+    def folded_row(self, index: int) -> list[str]:
+        """Return one row's text, without letter case and padding."""
         return [fold(cells[index].as_py() or "") for cells in self.cells.columns]
 
 
-def join(blocks: Sequence[Block]) -> Block:
+def gather_columns(
+    blocks: Iterable[Block], as_text: Sequence[bool]
+) -> tuple[list[Any], NDArray[np.int64], list[Notice]]:
+    """Join blocks into whole columns, and return those with the rows' lines and the notices.
+
+    To save memory, a long table's numbers are packed into floats as they come, except where `as_text`.
+    """
+
+    def pack(cells: pa.ChunkedArray, stays_text: bool) -> pa.ChunkedArray:
+        return cells if stays_text else pack_numbers(cells)
+
+    parts: list[list[pa.ChunkedArray]] = []
+    lines = []
+    notices: list[Notice] = []
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow casts without Python's lock
+        for block, is_last in _enlarge(blocks):
+            columns = block.cells.columns
+            if parts or not is_last:  # a table of one block is too short to gain
+                columns = list(pool.map(pack, columns, as_text))
+            parts.append(columns)
+            lines.append(block.lines)
+            notices += block.notices
+    return [concat_parts(column) for column in zip(*parts, strict=True)], np.concatenate(lines), notices
+
+
+def keep_data_rows(blocks: Iterator[Block], layout: Layout, options: ReadOptions) -> Iterator[Block]:
+    """Yield the blocks without notes, totals, repeated headers and empty rows.
+
+    What the last rows of a block are depends on what follows them, so they are moved into the next block.
+    """
+    min_subtotals = 2  # in the first block. Later ones need 1 if it had any, and are not searched if not.
+    block = next(blocks, None)
+    while block is not None:
+        following = next(blocks, None)
+        filled_cells = _count_filled(block)
+        is_filled = filled_cells > 0
+        is_data = filled_cells >= (2 if block.cells.num_columns > 2 else 1)
+        is_note = np.zeros_like(is_data)  # or a title, a repeated header or a final total
+        is_subtotal = np.zeros_like(is_data)
+
+        if not options.all_rows:
+            is_note = _find_repeated_headers(block, is_data, layout.header)
+            if following is None:
+                is_note |= _find_footnotes(block, is_filled, is_data)
+            if min_subtotals:
+                is_left = is_filled & ~is_note
+                subtotals = find_subtotals(block.filter(is_left).cells, min_subtotals)
+                is_subtotal[np.flatnonzero(is_left)[subtotals]] = True
+                min_subtotals = 1 if subtotals else 0
+            if following is None:
+                is_left = is_filled & ~is_note & ~is_subtotal
+                if totals := count_totals(block.filter(is_left).cells):
+                    last_data_row = np.flatnonzero(is_left)[-totals - 1]
+                    is_note[last_data_row + 1 :] = True
+
+        if following is None:
+            end = _end_of(is_filled)
+        else:
+            # The rows after the last subtotal wait for theirs, and sparse rows wait for the data below.
+            end = _end_of(is_subtotal) or _end_of(is_data) or _end_of(is_filled)
+            if len(following.lines) <= MANY_TERMS < len(block.lines) and not is_subtotal.any():
+                end = max(end - MANY_TERMS, 0)  # a short last block needs rows to compare its total with
+            following = _join([Block(block.cells[end:], block.lines[end:]), following])
+
+        is_candidate = (np.arange(len(block.lines)) < end) & ~is_subtotal
+        note_lines = block.lines[is_candidate & is_note & is_filled]
+        notices = (
+            *block.notices,
+            *skipped_notices("a subtotal", layout.place, block.lines[is_subtotal]),
+            *skipped_notices("a title, note, total or repeated header", layout.place, note_lines),
+        )
+        is_kept = is_candidate & ~is_note & (is_filled | options.keeps_empty_rows)
+        yield block._replace(notices=notices).filter(is_kept)
+        block = following
+
+
+def _join(blocks: Sequence[Block]) -> Block:
     cells, lines, notices = zip(*blocks, strict=True)
     return Block(pa.concat_tables(cells), np.concatenate(lines), sum(notices, ()))
 
 
-def gathered(
-    blocks: Iterable[Block], spelled: Container[int]
-) -> tuple[list[Any], NDArray[np.int64], list[Notice]]:
-    """Whole columns, with their lines and notices. A long table's numbers are packed, except in `spelled`."""
-    parts: list[list[pa.ChunkedArray]] = []
-    lines: list[NDArray[np.int64]] = []
-    notices: list[Notice] = []
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow casts without Python's lock
-        for block, is_last in _enlarged(blocks):
-            columns = block.cells.columns
-            if parts or not is_last:
-                columns = list(
-                    pool.map(lambda at, cells: cells if at in spelled else packed(cells), count(), columns)
-                )
-            parts.append(columns)
-            lines.append(block.lines)
-            notices += block.notices
-    return [rejoined(column) for column in zip(*parts, strict=True)], np.concatenate(lines), notices
-
-
-def _enlarged(blocks: Iterable[Block]) -> Iterator[tuple[Block, bool]]:
-    """Blocks long enough to be worth packing, and whether each is the last."""
-    waiting: list[Block] = []
+def _enlarge(blocks: Iterable[Block]) -> Iterator[tuple[Block, bool]]:
+    """Join blocks until they are worth packing, and yield each with whether it is the last."""
+    pending: list[Block] = []
     rows = size = 0
     for block in blocks:
         if rows >= PACKED_ROWS or size >= PACKED_BYTES:
-            yield join(waiting), False
-            waiting, rows, size = [], 0, 0
-        waiting.append(block)
-        rows, size = rows + len(block.lines), size + block.cells.get_total_buffer_size()
-    yield join(waiting), True
+            yield _join(pending), False
+            pending = []
+            rows = size = 0
+        pending.append(block)
+        rows += len(block.lines)
+        size += block.cells.get_total_buffer_size()
+    yield _join(pending), True
 
 
-def tidied(blocks: Iterator[Block], layout: Layout, request: Request) -> Iterator[Block]:
-    """Yield the rows of data, without notes, totals, repeated headers and empty rows.
-
-    What a sparse row is depends on what follows it, so each block waits for the next.
-    """
-    block = next(blocks, None)
-    fewest_subtotals = 0 if request.all_rows else 2  # in the next block; 0 if there is no need to look
-    while block is not None:
-        following = next(blocks, None)
-        filled = _filled(block)
-        is_data = filled >= min(2, max(1, block.cells.num_columns - 1))
-        dropped = np.zeros_like(is_data)
-        sums = np.zeros_like(is_data)
-        if not request.all_rows:
-            dropped = _headings(block, is_data, layout.header)
-            if following is None:
-                dropped |= _footer(block, filled, is_data)
-        if fewest_subtotals:
-            is_left = (filled > 0) & ~dropped
-            sums[np.flatnonzero(is_left)[find_subtotals(block.only(is_left).cells, fewest_subtotals)]] = True
-            fewest_subtotals = int(sums.any())
-        if following is None:
-            is_left = (filled > 0) & ~dropped & ~sums
-            if not request.all_rows and (totals := count_totals(block.only(is_left).cells)):
-                dropped[np.flatnonzero(is_left)[-totals - 1] + 1 :] = True
-            end = np.flatnonzero(filled).max(initial=-1) + 1
-        else:
-            # An open group waits for its subtotal. A short last block gets rows to compare its total with.
-            is_short = len(following.lines) <= MANY_TERMS < len(filled)
-            waiting = MANY_TERMS if is_short and not sums.any() else 0
-            settled = next(filter(np.any, (sums, is_data)), filled)
-            end = max(np.flatnonzero(settled).max(initial=-1) + 1 - waiting, 0)
-            following = join([Block(block.cells[end:], block.lines[end:]), following])
-        is_here = np.arange(len(filled)) < end
-        notices = (
-            *block.notices,
-            *skipping("a subtotal", layout.place, block.lines[sums]),
-            *skipping(DECORATION, layout.place, block.lines[dropped & ~sums & (filled > 0) & is_here]),
-        )
-        is_row = (filled > 0) | request.keeps_empty_rows
-        yield block._replace(notices=notices).only(is_row & is_here & ~dropped & ~sums)
-        block = following
+def _end_of(rows: Mask) -> int:
+    """Return the position after the last flagged row, or 0 if there is none."""
+    return int(np.flatnonzero(rows).max(initial=-1)) + 1
 
 
-def _filled(block: Block) -> NDArray[np.int64]:
-    """How many cells of each row hold something, counting up to two."""
-    filled = np.zeros(len(block.lines), dtype=np.int64)
+def _count_filled(block: Block) -> NDArray[np.int64]:
+    """Count the cells of each row that hold something. Counts above two are not exact."""
+    counts = np.zeros_like(block.lines)
     for cells in block.cells.columns:
-        if (filled >= 2).all():
+        if (counts >= 2).all():
             break
-        filled += np.asarray(pc.invert(pc.ascii_is_space(cells)).fill_null(False))
-    return filled
+        counts += np.asarray(pc.invert(pc.ascii_is_space(cells)).fill_null(False))
+    return counts
 
 
-def _headings(block: Block, is_data: Mask, header: Sequence[str]) -> Mask:
-    """Repeats of the header, with the titles and empty rows above them."""
-    found = np.zeros(len(is_data), dtype=bool)
-    if named := [position for position, cell in enumerate(header) if cell]:
-        suspects = pc.starts_with(pc.ascii_ltrim_whitespace(block.cells[named[-1]]), header[named[-1]])
-        if pc.any(suspects).as_py():  # a label such as "spam" may be its column's name too
-            first = pc.starts_with(
-                pc.ascii_ltrim_whitespace(block.cells[named[0]]), header[named[0]][:1], ignore_case=True
-            )
-            suspects = pc.and_(suspects, first)
-        folded = [fold(cell) for cell in header]
-        for row in np.flatnonzero(suspects.fill_null(False)).tolist():
-            if block.row(row) == folded:
-                found[row] = True
-                while row and not is_data[row := row - 1]:
-                    found[row] = True
+def _find_repeated_headers(block: Block, is_data: Mask, header: Sequence[str]) -> Mask:
+    """Flag the repeats of the header, with the titles and empty rows above them."""
+    found = np.zeros_like(is_data)
+    named = [position for position, cell in enumerate(header) if cell]
+    if not named:
+        return found
+
+    # Comparing whole rows is slow, so narrow them down by the last named column. That is often a target,
+    # whose label ("spam") may be its name too, so narrow them further by the first column's first letter.
+    first, last = named[0], named[-1]
+    suspects = pc.starts_with(pc.ascii_ltrim_whitespace(block.cells[last]), header[last])
+    if not pc.any(suspects).as_py():
+        return found
+    first_cells = pc.ascii_ltrim_whitespace(block.cells[first])
+    suspects = pc.and_(suspects, pc.starts_with(first_cells, header[first][:1], ignore_case=True))
+
+    folded = [fold(cell) for cell in header]
+    for row in np.flatnonzero(suspects.fill_null(False)).tolist():
+        if block.folded_row(row) == folded:
+            top = row
+            while top and not is_data[top - 1]:
+                top -= 1
+            found[top : row + 1] = True
     return found
 
 
-def _footer(block: Block, filled: NDArray[np.int64], is_data: Mask) -> Mask:
-    """Notes at the end that an empty row sets apart from the data."""
-    found = np.zeros(len(filled), dtype=bool)
-    rows = np.flatnonzero(filled)
-    if is_data.any():
-        notes = rows[rows >= np.flatnonzero(is_data)[-1]]
-        is_apart = np.logical_or.accumulate(np.diff(block.lines[notes]) > 1)
-        for above, row in zip(notes[:-1][is_apart], notes[1:][is_apart], strict=True):
-            if re.search(r"\D[ :]\S", block.row(row)[0]):
-                found[above + 1 : row + 1] = True
+def _find_footnotes(block: Block, is_filled: Mask, is_data: Mask) -> Mask:
+    """Flag the phrases after the last row of data that an empty line sets apart from it."""
+    found = np.zeros_like(is_data)
+    if not is_data.any():
+        return found
+    rows = np.flatnonzero(is_filled)
+    rows = rows[rows >= _end_of(is_data) - 1]
+    is_apart = np.logical_or.accumulate(np.diff(block.lines[rows]) > 1)
+    for above, row in zip(rows[:-1][is_apart], rows[1:][is_apart], strict=True):
+        if re.search(r"\D[ :]\S", block.folded_row(row)[0]):
+            found[above + 1 : row + 1] = True
     return found

@@ -1,4 +1,4 @@
-"""What a date may leave unsaid: its century, and its offset from UTC. Training settles both."""
+"""Settle what a date may leave unsaid: its century, and its offset from UTC."""
 
 from dataclasses import replace
 from datetime import date
@@ -10,28 +10,34 @@ from keras_dnn.errors import Notice, Option
 from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.dates import Times, have_short_years, read_offsets
-from keras_dnn.tables.formats import readings_of
-from keras_dnn.tables.numbers import Floats
+from keras_dnn.tables.formats import read_both_ways
+from keras_dnn.tables.strings import Floats
 
 NEAR_FUTURE = 10  # years. Due dates lie that far ahead, but seldom further.
 
 
 def with_century(column: Column, cells: Cells) -> tuple[Column, tuple[Notice, ...]]:
     """Choose the hundred years that two-digit years stand for, so that they stay together and in the past."""
-    times = np.fmax(*readings_of(column, cells).values())
+    times = np.fmax(*read_both_ways(column, cells).values())
     times = times[have_short_years(cells.words) & ~np.isnat(times)]
-    years = np.unique(times.astype("datetime64[Y]").astype(int) + 1970)  # so far from 1969 to 2068
+    years = np.unique(times.astype("datetime64[Y]").astype(int) + 1970)  # at first, 1969 to 2068
     if column.last_year is not None or not len(years):
         return column, ()
     this_year = date.today().year
+
+    # Two-digit years lie on a circle of 100. Cut it at the widest gap between them.
     gaps = np.diff(years, prepend=years[-1] - 100)
     widest = int(np.argmax(gaps - np.abs(years - this_year - 1) / 1000))  # a tie is cut at the present
-    first, gap = int(years[widest]), int(gaps[widest])
+    gap = int(gaps[widest])
+    first = int(years[widest])
     last = first + 100 - gap
     # Years may run on from about now, as the ends of loans do. Any others far ahead belong to the past.
     is_due = widest == 0 and abs(first - this_year) < NEAR_FUTURE
     if last > this_year + NEAR_FUTURE and not is_due:
-        first, last = first - 100, last - 100
+        first -= 100
+        last -= 100
+
+    # Leave half the gap for later dates, and reach at least the present.
     last_year = min(max(last + gap // 2, this_year), first + 99)
     column = replace(column, last_year=last_year)
     if (first, last) == (years[0], years[-1]):
@@ -65,11 +71,11 @@ def on_training_clock(column: Column, cells: Cells, times: Times) -> tuple[Times
 
     offsets = _offsets(cells)
     if trained:
-        unlike = np.isnan(offsets) & ~np.isnat(times)
-        if unlike.any() and len(trained) > 1:
+        lacks_offset = np.isnan(offsets) & ~np.isnat(times)
+        if lacks_offset.any() and len(trained) > 1:
             problem = "has no offset from UTC, and training had several. Add its offset, such as +02:00."
-            raise cells.error(column.name, int(unlike.argmax()), problem)
-        shift = -trained[0] * unlike
+            raise cells.error(column.name, int(lacks_offset.argmax()), problem)
+        shift = np.where(lacks_offset, -trained[0], 0.0)
         text = f"has times without an offset. They were read as UTC{trained[0] / 3600:+g}, as in training"
     else:
         shift = np.nan_to_num(offsets)

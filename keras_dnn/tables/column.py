@@ -10,6 +10,24 @@ AS_ASKED = "as asked"  # the reason for whatever the user has set
 
 @dataclass(frozen=True)
 class Column:
+    """How to read one column. Training infers it, the model file saves it, and prediction follows it.
+
+    Attributes
+    ----------
+    name : str
+        The column's name, made unique.
+    kind : {"numeric", "categorical", "date", "text", "ignored"}
+        What it holds.
+    reason : str
+        Why it has that kind, such as "12 levels". The other fields say how its cells are written.
+
+    Examples
+    --------
+    >>> column = keras_dnn.read_table("data/diabetes.csv").columns[1]
+    >>> column.name, column.kind, column.reason
+    ('Glucose', 'numeric', 'numbers')
+    """
+
     name: str
     kind: str
     reason: str = ""
@@ -22,11 +40,11 @@ class Column:
     grouped: bool = False  # the numbers had thousands marks
     separator: str = ""  # of the file that showed those marks
     date_format: str = ""  # such as "d/m/y", where day or month came first
-    last_year: int | None = None  # that a two-digit year can stand for; None for 2068
-    utc_offsets: tuple[int, ...] | None = None  # that training's times had, in seconds; None if unknown
+    last_year: int | None = None  # the latest year that two digits can stand for; None for 2068
+    utc_offsets: tuple[int, ...] | None = None  # those seen in training, in seconds; None if unknown
     digits: int = 0  # the common length of codes with leading zeros
     labels: tuple[str, ...] = ()  # of a target: its classes, in order and as they were spelled
-    period: int = 0  # after which the numbers start again: 86,400 seconds for a time of day
+    period: int = 0  # the length of the numbers' cycle: 86,400 seconds for a time of day
     format: str = ""  # its entry in FORMATS; blank for the plain number or date
     caption: str = ""  # what stood under its name, in a row of units
 

@@ -1,4 +1,4 @@
-"""The ways to write a value. A new way is one more entry in FORMATS."""
+"""The formats in which numbers and dates can be written. A new format is one more entry in FORMATS."""
 
 import re
 from collections.abc import Callable
@@ -15,81 +15,84 @@ from keras_dnn.tables import dates, numbers
 from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.levels import TRUTH, are_booleans
-from keras_dnn.tables.numbers import among, extracted, matches
+from keras_dnn.tables.strings import Mask, any_match, extract_groups, is_in, look_up, matches, to_floats
 
-Readings = dict[str, NDArray[Any]]  # the same words under each of two conventions
-DAY = 86_400
+Readings = dict[str, NDArray[Any]]  # the same words under two conventions: "." and ",", or "dmy" and "mdy"
+DAY = 86_400  # seconds
 
 
 class Format(NamedTuple):
+    """One way to write a number or a date."""
+
     kind: str
-    what: str  # the reason that a column of this format gives
-    sign: str  # a pattern that some cell shows, or the format is not tried
-    parse: Callable[[pa.Array], Any]  # words to Numbers or Dates
-    learn: Callable[[Column, Cells], Column | None]  # what else the cells show; None if they rule it out
+    reason: str  # the reason that a column of this format gives
+    sign: str  # a pattern that some cell must show for the format to be tried
+    parse: Callable[[pa.Array], Any]  # turns words into Numbers or Dates
+    learn: Callable[[Column, Cells], Column | None]  # completes the Column; None rules the format out
     placeholder: str = ""  # a pattern for the format's own way to leave a value out
 
 
 def _with_unit(column: Column, cells: Cells) -> Column:
+    """Record the unit that most of the numbers have."""
     found = cells.parsed(format_of(column).parse)
     units = pc.dictionary_encode(found.units)
-    is_number = ~np.isnan(np.fmax(found.point, found.comma))
-    unit = units.dictionary[int(np.bincount(units.indices, cells.counts * is_number).argmax())].as_py()
+    rows_per_unit = np.bincount(units.indices, np.where(np.isnan(found.either), 0, cells.counts))
+    unit = units.dictionary[int(rows_per_unit.argmax())].as_py()
     reason = f"{column.reason} in {unit}" if unit else column.reason
-    return replace(
-        column, reason=reason, unit=unit, boolean=are_booleans(cells.words.drop_null()[:20].tolist())
-    )
+    is_boolean = are_booleans(cells.words.drop_null()[:20].tolist())
+    return replace(column, reason=reason, unit=unit, boolean=is_boolean)
 
 
 def _if_scaled(column: Column, cells: Cells) -> Column | None:
-    """A small m, b or t is metres, bytes or tonnes, unless it stands among thousands or money."""
-    is_scale = matches(cells.spellings, r"\d\s?([kKMB]|[mMbB][a-z]*[nod]\.?)\b|\p{Sc}")
-    return _with_unit(column, cells) if is_scale.any() else None
+    """Accept K, M and B. A small m, b or t is metres, bytes or tonnes, unless it is among k or money."""
+    is_scaled = any_match(cells.spellings, r"\d\s?([kKMB]|[mMbB][a-z]*[nod]\.?)\b|\p{Sc}")
+    return _with_unit(column, cells) if is_scaled else None
 
 
 def _if_flagged(column: Column, cells: Cells) -> Column | None:
-    """A few values that repeat are grades, as 2 and 2* are. Letters on every number are more likely units."""
+    """Accept footnote marks, unless they are grades such as 2 and 2*, or letters that may be units."""
     are_grades = cells.filled.sum() <= min(10, cells.counts[cells.filled].sum() / 2)
     lettered = matches(cells.words, r"\d [a-z]+$")[cells.filled].all()
-    are_units = lettered and not matches(cells.words, " [ep]$").any()
+    are_units = lettered and not any_match(cells.words, " [ep]$")
     return None if are_grades or are_units else _with_unit(column, cells)
 
 
 def _if_minutes(column: Column, cells: Cells) -> Column | None:
-    """41:07 and 1:23.45 are no times of day, nor is 9:58 beside 1:02:11."""
-    shown = matches(cells.words, r"^(2[5-9]|[3-9]\d|\d{3,}):\d\d$|^\d+:\d\d[.,]\d").any()
-    short, long = matches(cells.words, r"^\d+:\d\d$"), matches(cells.words, r"^0?[0-5]:\d\d:\d\d$")
+    """Accept minutes and seconds if they cannot be times of day: 41:07, 1:23.45, or 9:58 beside 1:02:11."""
+    is_no_clock = any_match(cells.words, r"^(2[5-9]|[3-9]\d|\d{3,}):\d\d$|^\d+:\d\d[.,]\d")
+    short = matches(cells.words, r"^\d+:\d\d$")
+    long = matches(cells.words, r"^0?[0-5]:\d\d:\d\d$")
     is_mixed = short.any() and long.any() and (short | long)[cells.filled].all()
-    return column if (shown or is_mixed) and "hour" not in column.name.lower() else None
+    return column if (is_no_clock or is_mixed) and "hour" not in column.name.lower() else None
 
 
 def _if_clock(column: Column, cells: Cells) -> Column | None:
-    """Times of day fit in a day, and do not keep to the small hours as short durations do."""
+    """Accept times of day if they fit in a day, and are not all before 6:00 as short durations are."""
     seconds = cells.parsed(dates.read_durations).point
     seconds = seconds[~np.isnan(seconds)]
-    if not len(seconds) or seconds.min() < 0 or seconds.max() > DAY or matches(cells.words, "day").any():
+    if not len(seconds) or seconds.min() < 0 or seconds.max() > DAY or any_match(cells.words, "day"):
         return None
-    is_clock = seconds.max() >= DAY / 4 or matches(cells.words, r"[ap]\.?m").any()
+    is_clock = seconds.max() >= DAY / 4 or any_match(cells.words, r"[ap]\.?m")
     return replace(column, period=DAY) if is_clock else None
 
 
 def _if_local(column: Column, cells: Cells) -> Column | None:
-    """CST is in Chicago and in China. Where it is the only zone, or a zone is unknown, the clock will do."""
-    zones = set(extracted(cells.words, dates.ZONE_NAME)[0].unique().tolist()) - {""}
+    """Accept local time if a zone is unknown, or the only one is ambiguous: CST is in Chicago and China."""
+    zones = set(extract_groups(cells.words, dates.ZONE_NAME)[0].unique().tolist()) - {""}
     is_lone = len(zones) == 1 and zones <= dates.AMBIGUOUS_ZONES
     return column if is_lone or zones - {*dates.ZONES, "gmt"} else None
 
 
 def _if_seasons(column: Column, cells: Cells) -> Column | None:
-    """2010-11 alone may be November. Beside 2011-12, and with no month such as 2010-12, it is a season."""
-    spans = extracted(cells.words.filter(matches(cells.words, dates.SEASON)), dates.SEASON)
-    first, second = map(numbers.floats, spans)
+    """Accept seasons if there are several and all span two years. 2010-11 alone may be November."""
+    spans = extract_groups(cells.words.filter(matches(cells.words, dates.SEASON)), dates.SEASON)
+    first, second = map(to_floats, spans)
     return column if len(first) > 1 and ((second - first) % 100 == 1).all() else None
 
 
 def _if_short_months(column: Column, cells: Cells) -> Column | None:
-    """Numbers that start at 01 and stay within 31 are more likely days than years."""
-    years = [year for year in extracted(cells.words, dates.SHORT_MONTH)[1].tolist() if year]
+    """Accept Oct-75, unless the numbers start at 01 and stay within 31, and so are more likely days."""
+    years = [year for year in extract_groups(cells.words, dates.SHORT_MONTH)[1].tolist() if year]
     are_most = 2 * len(years) > cells.filled.sum()
     return column if are_most and not (min(years) == "01" and max(years) <= "31") else None
 
@@ -120,7 +123,9 @@ FORMATS = {
 
 
 def format_of(column: Column) -> Format:
-    found = FORMATS.get(column.format or ("date" if column.kind == "date" else "number"))
+    """Look up the Format of a numeric or date column."""
+    default = "date" if column.kind == "date" else "number"
+    found = FORMATS.get(column.format or default)
     if found is None or found.kind != column.kind:  # it may come from a model file
         raise InputError(
             f"Column {column.name!r} has the unknown format {column.format!r}.", column=column.name
@@ -128,38 +133,46 @@ def format_of(column: Column) -> Format:
     return found
 
 
-def in_format(column: Column, name: str) -> Column:
-    return replace(column, kind=FORMATS[name].kind, reason=FORMATS[name].what, format=name)
+def with_format(column: Column, name: str) -> Column:
+    """Give a column the named format, with its kind and reason."""
+    return replace(column, kind=FORMATS[name].kind, reason=FORMATS[name].reason, format=name)
 
 
-def readings_of(column: Column, cells: Cells) -> Readings:
-    """Each distinct spelling under both conventions, with NaN or NaT where it cannot be read."""
+def read_both_ways(column: Column, cells: Cells) -> Readings:
+    """Parse each distinct spelling under both conventions, with NaN or NaT where it cannot be read."""
     found = cells.parsed(format_of(column).parse)
-    fits: Any = True
-    otherwise: Any = dates.NAT
+    is_allowed: Any = True
+    fallback: Any  # for the spellings that the format does not read
     if column.kind == "date":
         readings = {"dmy": found.day_first, "mdy": found.month_first}
         if column.last_year is not None:
-            short = dates.have_short_years(cells.words)
+            is_short = dates.have_short_years(cells.words)
             for order, times in readings.items():
-                readings[order] = np.where(short, dates.up_to_year(times, column.last_year), times)
-        if unread(column, cells, readings).any():
+                readings[order] = np.where(is_short, dates.up_to_year(times, column.last_year), times)
+        fallback = dates.NAT
+        if find_unreadable(column, cells, readings).any():
             plain = cells.parsed(numbers.read_numbers)
-            otherwise = dates.from_numbers(np.where(among(plain.units, [""]), plain.point, np.nan))
+            fallback = dates.from_numbers(np.where(is_in(plain.units, ""), plain.point, np.nan))
     else:
-        readings, otherwise = {".": found.point, ",": found.comma}, np.full(len(found.point), np.nan)
-        fits = numbers.fits_unit(found, column.unit)
+        readings = {".": found.point, ",": found.comma}
+        is_allowed = numbers.fits_unit(found, column.unit)
+        fallback = np.nan
         if column.boolean:
-            for word in ("true", "false"):
-                otherwise[among(cells.words, [key for key in TRUTH if TRUTH[key] == word])] = word == "true"
-    if column.missing:  # a spelling that was missing in training stays so, even where it can be read
-        fits = fits & ~among(cells.words, [word for word in column.missing if re.search("[a-z]", word)])
-    return {name: np.where(fits & np.isfinite(x), x, otherwise) for name, x in readings.items()}
+            fallback = look_up(cells.words, {word: float(truth == "true") for word, truth in TRUTH.items()})
+
+    if column.missing:  # a word that was missing in training stays so, even where it can be read
+        missing_words = [word for word in column.missing if re.search("[a-z]", word)]
+        is_allowed &= ~is_in(cells.words, *missing_words)
+    return {
+        name: np.where(is_allowed & np.isfinite(values), values, fallback)
+        for name, values in readings.items()
+    }
 
 
-def unread(column: Column, cells: Cells, readings: Readings) -> NDArray[np.bool_]:
-    """The spellings that hold something, but nothing in this column's format."""
-    first, second = readings.values()
-    found = np.asarray(cells.filled & np.isnan(first) & np.isnan(second))
+def find_unreadable(column: Column, cells: Cells, readings: Readings) -> Mask:
+    """Flag the spellings that hold something, but nothing in this column's format."""
+    found: Mask = cells.filled & np.isnan(np.fmax(*readings.values()))
     placeholder = format_of(column).placeholder
-    return found & ~matches(cells.words, placeholder) if placeholder and found.any() else found
+    if placeholder and found.any():
+        found &= ~matches(cells.words, placeholder)
+    return found

@@ -1,4 +1,7 @@
-"""Decide what a column is, and say why."""
+"""Infer the kind of a column (numeric, categorical, date, text or ignored), and give the reason.
+
+A stray is a cell that cannot be read in a column of numbers or dates, such as "broken" among temperatures.
+"""
 
 import re
 from dataclasses import replace
@@ -13,57 +16,64 @@ from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.clocks import with_century, with_offsets
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.dates import from_numbers
-from keras_dnn.tables.formats import FORMATS, in_format, readings_of, unread
-from keras_dnn.tables.identifiers import ID, Clues, is_text, name_words, why_an_identifier
+from keras_dnn.tables.formats import FORMATS, find_unreadable, read_both_ways, with_format
+from keras_dnn.tables.identifiers import ID, MOSTLY_UNIQUE, Clues, identifier_reason, is_text, name_words
 from keras_dnn.tables.layout import UNSAVED
-from keras_dnn.tables.levels import MAX_LEVELS, MISSING_TEXT, are_booleans, checksum, level_name
+from keras_dnn.tables.levels import MISSING_TEXT, are_booleans, checksum, level_name
 from keras_dnn.tables.names import listing
-from keras_dnn.tables.numbers import Floats, among, are_whole, matches, read_numbers
+from keras_dnn.tables.numbers import are_whole, read_numbers
+from keras_dnn.tables.strings import Floats, Mask, any_match, is_in
 from keras_dnn.tables.values import as_levels
 
 DATE = re.compile(r"(?<! to )\b(date|datetime|timestamp|fecha|dob)\b|datum\b")  # not sales_to_date
 POSTCODE = re.compile(r"\b(zip|plz|postleitzahl|(zip|post|postal) ?code|code postal)$")
 # Formats that other text can pass for, so that reading by one is worth a notice.
 DOUBTFUL_FORMATS = ("scaled", "flagged", "minutes", "season", "month")
-MOST_STRAYS = 10_000  # different ones
-MOST_COUNTED = 50_000  # with more spellings than this, each is taken for a level until the values are needed
+MAX_LEVELS = 20_000_000
+MAX_STRAYS = 10_000  # different ones. Each is looked at in Python, so more would be slow.
+MAX_FOLDED = 50_000  # with more spellings than this, each is counted as a level, which saves folding them
 
 
-class Verdict(NamedTuple):
-    column: Column  # still "ignored" where nothing was found
+class Inference(NamedTuple):
+    """A Column, with the notices about how it was inferred."""
+
+    column: Column  # its kind is still "ignored" where nothing was found
     notices: tuple[Notice, ...] = ()
 
 
-def guess(column: Column, cells: Cells, clues: Clues) -> Verdict:
-    """Give a feature its kind. `column` holds its name, and any values that the user declared missing."""
+def infer_kind(column: Column, cells: Cells, clues: Clues) -> Inference:
+    """Infer a feature's kind. `column` holds its name, and any values that the user declared missing."""
     if is_empty(cells):
-        return Verdict(replace(column, reason="empty"))
-    found, notices = Verdict(column) if clues.is_category else measured(column, cells)
+        return Inference(replace(column, reason="empty"))
+    found, notices = Inference(column) if clues.is_category else as_numbers_or_dates(column, cells)
     if found.kind == "ignored":
-        return Verdict(_worded(column, cells, clues), notices)
+        return Inference(_as_words(column, cells, clues), notices)
     if found.format in DOUBTFUL_FORMATS:
-        return Verdict(found, (*notices, _read_as(found, "categorical")))
+        return Inference(found, (*notices, _format_notice(found, "categorical")))
     if found.format != "number" or found.unit:
-        return Verdict(found, notices)
+        return Inference(found, notices)
 
+    # Plain numbers may also be dates, identifiers or codes.
     name = name_words(column.name)
-    values = np.fmax(*cells.parsed(read_numbers)[:2])[cells.codes] if cells.plain is None else cells.plain
+    values = cells.plain
+    if values is None:
+        values = cells.parsed(read_numbers).either[cells.codes]
     if DATE.search(name) and _are_recent_days(values):
-        found, notices = _with_strays(replace(in_format(column, "date"), reason="dates"), cells)
-        return Verdict(
-            replace(found, reason="dates written as numbers"), (*notices, _read_as(found, "numeric"))
-        )
+        found, notices = _with_strays(with_format(column, "date"), cells)
+        notices += (_format_notice(found, "numeric"),)
+        return Inference(replace(found, reason="dates written as numbers"), notices)
     if are_whole(values) and np.isfinite(np.fmax.reduce(values)):
-        if reason := why_an_identifier(column.name, values, clues):
-            return Verdict(replace(column, reason=reason))
-        if ID.search(name) or (POSTCODE.search(name) and len(cells.counts) <= 0.95 * len(values)):
-            return Verdict(_worded(column, cells, clues))
-    return Verdict(found, notices)
+        if reason := identifier_reason(column.name, values, clues):
+            return Inference(replace(column, reason=reason))
+        is_postcode = POSTCODE.search(name) and len(cells.counts) <= MOSTLY_UNIQUE * len(values)
+        if ID.search(name) or is_postcode:
+            return Inference(_as_words(column, cells, clues))
+    return Inference(found, notices)
 
 
-def forced(column: Column, cells: Cells) -> Verdict:
-    """Complete a Column whose kind is given."""
-    found, notices = Verdict(column)
+def apply_kind(column: Column, cells: Cells) -> Inference:
+    """Complete a Column whose kind the user gave, with its format or its levels."""
+    found, notices = Inference(column)
     if column.kind == "categorical":
         found, levels = as_categorical(column, cells)
         if levels > MAX_LEVELS:
@@ -73,119 +83,137 @@ def forced(column: Column, cells: Cells) -> Verdict:
                 column=column.name,
             )
     elif column.kind in ("numeric", "date"):
-        found, notices = measured(column, cells, only=column.kind)
-    return Verdict(replace(found, reason=column.reason), notices)
+        found, notices = as_numbers_or_dates(column, cells, only=column.kind)
+    return Inference(replace(found, reason=column.reason), notices)
 
 
-def measured(column: Column, cells: Cells, only: str | None = None) -> Verdict:
-    """The column as numbers or dates, if that is what nearly all of its cells are, or `only` insists."""
+def as_numbers_or_dates(column: Column, cells: Cells, only: str | None = None) -> Inference:
+    """Make the column numeric or a date if nearly all its cells are, and otherwise return it unchanged.
+
+    With `only`, just that kind is tried, and any number of strays is accepted.
+    """
     if only != "numeric" and cells.plain is None and cells.times is not None:
-        return Verdict(with_offsets(in_format(column, "date"), cells))
-    if cells.is_duration and only != "date":
-        return Verdict(in_format(column, "duration"))
-    if cells.plain is not None and only != "date":
+        return Inference(with_offsets(with_format(column, "date"), cells))
+    if only != "date" and cells.plain is not None:
+        if cells.is_duration:
+            return Inference(with_format(column, "duration"))
         if not only and (cells.is_boolean or cells.are_codes):
-            return Verdict(column)
-        flags = all(((x == 0) | (x == 1) | np.isnan(x)).all() for x in (cells.plain[:100], cells.plain))
-        found = replace(in_format(column, "number"), boolean=flags)
-        return _with_strays(found, cells) if np.isinf(cells.plain).any() else Verdict(found)
+            return Inference(column)
+        is_boolean = _are_zero_or_one(cells.plain[:100]) and _are_zero_or_one(cells.plain)
+        found = replace(with_format(column, "number"), boolean=is_boolean)
+        return _with_strays(found, cells) if np.isinf(cells.plain).any() else Inference(found)
 
     best = _best_format(column, cells, only)
     if best is None:
-        return Verdict(column)
-    strays, good = _strays(best, cells)
-    if only or not strays.any() or _are_few(cells.counts[strays], cells.counts[good]):
+        return Inference(column)
+    strays, readable = _find_strays(best, cells)
+    if only or not strays.any() or _are_few(cells.counts[strays], cells.counts[readable]):
         best, notices = _with_strays(best, cells)
         if best.kind != "date":
-            return Verdict(best, notices)
-        best, century = with_century(best if best.format == "local" else with_offsets(best, cells), cells)
-        return Verdict(best, notices + century)
-    if good.sum() <= 10:
-        return Verdict(column)
+            return Inference(best, notices)
+        if best.format != "local":
+            best = with_offsets(best, cells)
+        best, century_notices = with_century(best, cells)
+        return Inference(best, notices + century_notices)
+    if readable.sum() <= 10:  # levels such as 1, 2 and 3+ are not worth a notice
+        return Inference(column)
     notice = Notice(
         f"Column {column.name!r} mixes {best.reason} with other cells",
-        _shown(cells, strays),
+        _quote_cells(cells, strays),
         ", so it was read as words. ",
-        *(Option("kinds", {column.name: best.kind}), " reads those cells as missing."),
+        Option("kinds", {column.name: best.kind}),
+        " reads those cells as missing.",
         topic="mixed",
         column=column.name,
     )
-    return Verdict(column, (notice,))
+    return Inference(column, (notice,))
 
 
 def as_categorical(column: Column, cells: Cells) -> tuple[Column, int]:
-    """The column as categories, and about how many it has."""
+    """Make the column categorical, and return it with its approximate number of levels."""
     column = replace(column, kind="categorical")
-    names = cells.spellings if len(cells.spellings) > MOST_COUNTED else as_levels(column, cells)[1]
-    if len(names) < 30 and are_booleans(names.tolist()) and not column.exact_spelling:
+    names = cells.spellings if len(cells.spellings) > MAX_FOLDED else as_levels(column, cells)[1]
+    count = len(names)
+    if count < 30 and are_booleans(names.tolist()) and not column.exact_spelling:
         return replace(column, reason="yes or no", boolean=True), 2
-    column = replace(column, reason=f"{len(names):,} {'level' if len(names) == 1 else 'levels'}")
-    digits = names.filter(pc.ascii_is_decimal(names))
-    if matches(digits, r"^0\d").any():
-        lengths = pc.utf8_length(digits).unique().tolist()
-        length = lengths[0] if len(lengths) == 1 and lengths[0] < 100 else 0
-        column = replace(column, reason=f"{column.reason}, with leading zeros", digits=length)
-    return column, len(names)
+    reason = "1 level" if count == 1 else f"{count:,} levels"
+    codes = names.filter(pc.ascii_is_decimal(names))
+    if not any_match(codes, r"^0\d"):
+        return replace(column, reason=reason), count
+    # If all codes are equally long, their zeros can be restored after a spreadsheet has dropped them.
+    length, *other_lengths = pc.utf8_length(codes).unique().tolist()
+    digits = 0 if other_lengths or length >= 100 else length
+    return replace(column, reason=f"{reason}, with leading zeros", digits=digits), count
 
 
-def ignoring(column: Column) -> Notice:
+def is_empty(cells: Cells) -> bool:
+    """Tell whether every cell is missing."""
+    if cells.plain is not None:
+        return bool(np.isnan(cells.plain[:100]).all() and np.isnan(cells.plain).all())
+    if cells.times is not None:
+        return bool(np.isnat(cells.times).all())
+    return not len(cells.first_words)
+
+
+def ignored_notice(column: Column) -> Notice:
+    """Make the notice that says why a column was ignored."""
     remedy = () if column.reason in ("empty", UNSAVED) else (" ", Option("kinds"), " overrides that.")
     return Notice(f"Ignored {column.name!r}: {column.reason}.", *remedy, topic="ignored", column=column.name)
 
 
-def _read_as(column: Column, other_kind: str) -> Notice:
+def _format_notice(column: Column, other_kind: str) -> Notice:
     text = f"Column {column.name!r} was read as {column.reason}. If that is wrong, use "
     return Notice(text, Option("kinds", {column.name: other_kind}), ".", topic="format", column=column.name)
 
 
-def is_empty(cells: Cells) -> bool:
-    if cells.plain is not None:
-        return bool(np.isnan(cells.plain[:100]).all() and np.isnan(cells.plain).all())
-    return not len(cells.first_words) if cells.times is None else bool(np.isnat(cells.times).all())
-
-
 def _best_format(column: Column, cells: Cells, only: str | None) -> Column | None:
-    """The first of the formats that leave the fewest cells unread."""
-    best, fewest, words = None, len(cells.array), cells.first_words
-    for name, form in FORMATS.items():
-        if only not in (None, form.kind) or not matches(words, form.sign).any():
+    """Give the column the entry of FORMATS that leaves the fewest strays. The first wins a tie."""
+    best = None
+    fewest_strays = len(cells.array)
+    unexplained = cells.first_words  # a format is tried only if one of these shows its sign
+    for name, candidate in FORMATS.items():
+        if only not in (None, candidate.kind) or not any_match(unexplained, candidate.sign):
             continue
-        first, second, *_ = form.parse(cells.first_words)
-        if not only and 4 * (~np.isnan(first) | ~np.isnan(second)).sum() < len(first):
+        if not only:
+            first_values = candidate.parse(cells.first_words).either
+            if 4 * np.count_nonzero(~np.isnan(first_values)) < len(first_values):  # under a quarter
+                continue
+            if name == "number" and cells.are_codes:
+                continue
+        found = candidate.learn(with_format(column, name), cells)
+        if found is None:
             continue
-        if (not only and name == "number" and cells.are_codes) or not (
-            found := form.learn(in_format(column, name), cells)
-        ):
-            continue
-        strays, good = _strays(found, cells)
-        if (count := cells.counts[strays].sum()) < fewest and good.any() and strays.sum() <= MOST_STRAYS:
-            best, fewest = found, count
-        if not fewest:
+        strays, readable = _find_strays(found, cells)
+        stray_rows = cells.counts[strays].sum()
+        if stray_rows < fewest_strays and readable.any() and strays.sum() <= MAX_STRAYS:
+            best = found
+            fewest_strays = stray_rows
+        if not fewest_strays:
             break
-        words = cells.words.filter(strays) if best else cells.words  # only these can speak for another
+        unexplained = cells.words.filter(strays) if best else cells.words
     return best
 
 
-def _strays(column: Column, cells: Cells) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """The spellings that cannot be read though nobody called them missing, and those that can be read."""
-    readings = readings_of(column, cells)
-    strays = unread(column, cells, readings)
-    if strays.sum() <= MOST_STRAYS:
-        known = MISSING_TEXT.union(column.missing)
-        strays[strays] = [level_name(text) not in known for text in cells.spellings.filter(strays).tolist()]
+def _find_strays(column: Column, cells: Cells) -> tuple[Mask, Mask]:
+    """Flag the spellings that are strays, and those that can be read. The rest stand for missing values."""
+    readings = read_both_ways(column, cells)
+    strays = find_unreadable(column, cells, readings)
+    if strays.sum() <= MAX_STRAYS:
+        missing = MISSING_TEXT.union(column.missing)
+        strays[strays] = [level_name(text) not in missing for text in cells.spellings.filter(strays).tolist()]
     return strays, ~np.isnan(np.fmax(*readings.values()))
 
 
-def _with_strays(column: Column, cells: Cells) -> Verdict:
-    """Mark the cells that do not read as missing. They may be private, so only their checksums are kept."""
-    strays = _strays(column, cells)[0]
+def _with_strays(column: Column, cells: Cells) -> Inference:
+    """Record the strays, so that they count as missing. They may be private, so only checksums are kept."""
+    strays, _ = _find_strays(column, cells)
     if not strays.any():
-        return Verdict(column)
+        return Inference(column)
     checksums = {checksum(level_name(text)) for text in cells.spellings.filter(strays).tolist()}
     what = "dates" if column.kind == "date" else "numbers"
     notice = Notice(
         f"Column {column.name!r} holds {what}, so its other cells",
-        _shown(cells, strays),
+        _quote_cells(cells, strays),
         " were read as missing. To keep them, use ",
         Option("kinds", {column.name: "categorical"}),
         ".",
@@ -193,30 +221,32 @@ def _with_strays(column: Column, cells: Cells) -> Verdict:
         column=column.name,
         line=cells.line(cells.first_row(strays)),
     )
-    return Verdict(replace(column, strays=tuple(sorted(checksums))), (notice,))
+    return Inference(replace(column, strays=tuple(sorted(checksums))), (notice,))
 
 
-def _shown(cells: Cells, chosen: NDArray[np.bool_]) -> Excerpt:
-    rows = np.flatnonzero(chosen[cells.codes])
+def _quote_cells(cells: Cells, spellings: Mask) -> Excerpt:
+    """Quote the first few cells that have one of the flagged spellings."""
+    rows = np.flatnonzero(spellings[cells.codes])
     quoted = [f"{cells.quote(row)} ({cells.where(row)})" for row in rows[:5].tolist()]
     return Excerpt(f" [{listing(quoted, len(rows))}]")
 
 
-def _are_few(strays: NDArray[np.intp], good: NDArray[np.intp]) -> bool:
-    """From how often each spelling occurs: are these slips among measurements, or levels like 1, 2, 3+?"""
-    if len(good) <= min(10, good.sum() / 2):
-        return bool(strays.sum() <= max(1, good.sum() / 100) and good.sum() >= 4)
-    return bool(strays.sum() <= good.sum() / 4 or len(strays) <= min(10, len(good) / 5))
+def _are_few(strays: NDArray[np.intp], readable: NDArray[np.intp]) -> bool:
+    """Tell mistakes among measurements from levels such as 1, 2 and 3+, by the count of each spelling."""
+    readable_rows = readable.sum()
+    could_be_levels = len(readable) <= min(10, readable_rows / 2)
+    if could_be_levels:
+        return bool(strays.sum() <= max(1, readable_rows / 100) and readable_rows >= 4)
+    return bool(strays.sum() <= readable_rows / 4 or len(strays) <= min(10, len(readable) / 5))
 
 
-def _worded(column: Column, cells: Cells, clues: Clues) -> Column:
-    """Levels repeat. Cells that mostly differ are text if their words say something, and IDs if not."""
+def _as_words(column: Column, cells: Cells, clues: Clues) -> Column:
+    """Make a column of words categorical if they repeat, text if they are phrases, and otherwise an ID."""
     found, levels = as_categorical(column, cells)
-    filled = len(cells.array) - int(
-        cells.counts[among(pc.ascii_trim_whitespace(cells.spellings), ["", "?"])].sum()
-    )
-    is_long = filled >= 8 or bool(ID.search(name_words(column.name)))
-    all_differ = levels > 0.95 * filled and is_long and not found.boolean
+    is_blank = is_in(pc.ascii_trim_whitespace(cells.spellings), "", "?")
+    filled = int(cells.counts[~is_blank].sum())
+    can_be_id = filled >= 8 or bool(ID.search(name_words(column.name)))  # a few cells may differ by chance
+    all_differ = levels > MOSTLY_UNIQUE * filled and can_be_id and not found.boolean
     are_many = all_differ or levels > min(100, max(8, filled / 5))
     if cells.is_text and are_many and is_text(cells, clues.target, all_differ):
         return replace(column, kind="text", reason=f"{levels:,} different phrases")
@@ -225,6 +255,11 @@ def _worded(column: Column, cells: Cells, clues: Clues) -> Column:
     return found
 
 
+def _are_zero_or_one(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
 def _are_recent_days(values: Floats) -> bool:
+    """Tell whether all numbers are dates such as 20240131, or a spreadsheet's 45322, from 1930 to 2099."""
     days = from_numbers(values[~np.isnan(values)])
     return bool(((days > np.datetime64("1930")) & (days < np.datetime64("2100"))).all())

@@ -1,4 +1,4 @@
-"""Categories: one name for all the ways in which a level gets written."""
+"""The levels of a categorical column: one name for all the ways in which a level is written."""
 
 import re
 import zlib
@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.names import PADDING, fold
-from keras_dnn.tables.numbers import among, matches
+from keras_dnn.tables.strings import is_in, matches
 
-MAX_LEVELS = 20_000_000
 # "NA", "None" and "-" can be real levels, so they are missing only among numbers and dates.
 MISSING_TEXT = frozenset(["", "?", "n/a", "#n/a", "nan", "null", "<na>", "\\n"])
 MISSING_VALUE = MISSING_TEXT | {
@@ -25,23 +24,27 @@ MISSING_VALUE = MISSING_TEXT | {
     *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
     *("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#nombre!", "#n/d", "#¡div/0!", "#¡valor!"),
 }
+# The words for yes and no, in English, German, French, Spanish and Italian.
 TRUTH = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "wahr", "ja", "vrai", "oui", "verdadero", "vero"], "true"),
     **dict.fromkeys(["false", "f", "no", "n", "0", "falsch", "nein", "faux", "non", "falso"], "false"),
 }
 # Folding these only puts them in lower case: ASCII, and most Western, Cyrillic, Japanese and Chinese letters.
 PLAIN_LETTERS = " -~À-Þà-ÿЀ-џぁ-ゖァ-ヺ一-鿿"
+# 1.50 or 1,5, but not 1,500, whose comma may be a thousands mark.
 DECIMAL = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.|,(?!\d{3}$))(\d+)")
 
 
 class Levels(NamedTuple):
+    """A column of categories or text, as integer codes."""
+
     codes: NDArray[np.intp]  # positions in `names`, and -1 for a missing cell
     names: list[str]
 
 
 @lru_cache(maxsize=4096)
 def level_name(text: str) -> str:
-    """`Male` and ` MALE` are one level, as are `1` and `1.0`; `02116` and `2116` are two."""
+    """Name a level. `Male` and ` MALE` get one name, as do `1` and `1.0`, but not `02116` and `2116`."""
     name = fold(text)
     if number := DECIMAL.fullmatch(name):
         return f"{number[1]}.{number[2]}".rstrip("0").rstrip(".")
@@ -54,23 +57,25 @@ def checksum(name: str) -> int:
 
 
 def is_stray(column: Column, name: str) -> bool:
-    """Whether training met this word among the column's numbers or dates, and read it as missing."""
+    """Tell whether training met this word among the column's numbers or dates, and read it as missing."""
     is_class = column.kind == "categorical" and name.isdecimal()  # whose checksum may match by chance
     return bool(column.strays) and not is_class and checksum(name) in column.strays
 
 
 def are_booleans(names: Collection[str]) -> bool:
-    """Letters alone must pair up: `n` and `f` are more likely two codes than two ways to say no."""
+    """Tell whether these level names are all words for yes or no."""
     found = set(names) - {"na"}
-    return bool(found) and found <= TRUTH.keys() and not (found & {"t", "f"} and found & {"y", "n"})
+    if found & {"t", "f"} and found & {"y", "n"}:  # `n` and `f` are more likely codes than two ways to say no
+        return False
+    return bool(found) and found <= TRUTH.keys()
 
 
 def name_in(column: Column, text: str) -> str | None:
-    """The level that a cell of this column stands for, or None if it is missing."""
+    """Return the level that a cell of this column stands for, or None if it is missing."""
     name = level_name(text)
-    if name in MISSING_TEXT or name in column.missing or (column.boolean and name == "na"):
+    if name in MISSING_TEXT or name in column.missing or is_stray(column, name):
         return None
-    if is_stray(column, name):
+    if column.boolean and name == "na":
         return None
     if column.exact_spelling:
         return text.strip(PADDING)
@@ -78,36 +83,46 @@ def name_in(column: Column, text: str) -> str | None:
 
 
 def few_levels(column: Column, cells: Sequence[str]) -> Levels:
-    """The level of each cell. A text column's levels are its cells as they were written."""
+    """Find the level of each cell in plain Python. A text column's levels are its cells as written."""
     found = [name_in(column, cell) for cell in cells]
     if column.kind == "text":
-        found = [name and cell for name, cell in zip(found, cells, strict=True)]
+        found = [cell if name else None for name, cell in zip(found, cells, strict=True)]
     names = sorted({name for name in found if name is not None})
     code = {None: -1} | {name: position for position, name in enumerate(names)}
     return Levels(np.array([code[name] for name in found], dtype=np.intp), names)
 
 
 def many_levels(column: Column, spellings: pa.Array) -> tuple[NDArray[np.intp], pa.Array]:
-    """The same for distinct spellings, with Python called only where lower case is not enough."""
-    missing = [*MISSING_TEXT, *column.missing, *["na"] * column.boolean]
+    """Return the code of each distinct spelling, and the levels' names: a vectorised `few_levels`."""
+    missing = [*MISSING_TEXT, *column.missing]
+    if column.boolean:
+        missing.append("na")
+
+    # Lower case gives most spellings their level name. Only the others go through Python.
     names = pc.utf8_lower(spellings)
-    odd = matches(spellings, rf"[^{PLAIN_LETTERS}]|^ | $|  |^-?\d+[.,]\d+$")
-    if column.kind == "text":  # only a short cell can be missing
-        odd &= np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(spellings))) <= 2 * max(map(len, missing))
-    if odd.any():
-        folded = [level_name.__wrapped__(text) for text in spellings.filter(odd).tolist()]
-        names = pc.replace_with_mask(names, odd, pa.array(folded, pa.string()))
+    needs_python = matches(spellings, rf"[^{PLAIN_LETTERS}]|^ | $|  |^-?\d+[.,]\d+$")
+    if column.kind == "text":  # its names serve only to find the missing cells, which are short
+        lengths = np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(spellings)))
+        needs_python &= lengths <= 2 * max(map(len, missing))
+    if needs_python.any():
+        uncached = level_name.__wrapped__
+        folded = [uncached(text) for text in spellings.filter(needs_python).tolist()]
+        names = pc.replace_with_mask(names, needs_python, pa.array(folded, pa.string()))
+
     if column.strays:
         missing += [name for name in names.tolist() if is_stray(column, name)]
-    is_present = ~among(names, missing)
+    is_present = ~is_in(names, *missing)
     if column.kind == "text":
         return np.where(is_present, is_present.cumsum() - 1, -1), spellings.filter(is_present)
     if column.exact_spelling:
         names = pc.utf8_trim(spellings, PADDING)
     elif column.boolean:
         names = pa.array([TRUTH.get(name, name) for name in names.tolist()], pa.string())
-    codes, names = np.full(len(names), -1), names.filter(is_present)
+
+    # Number the levels in the order of their names.
+    codes = np.full(len(names), -1)
+    names = names.filter(is_present)
     codes[is_present] = np.asarray(pc.rank(names, tiebreaker="dense")) - 1
-    order = np.empty(codes.max(initial=-1) + 1, np.intp)
-    order[codes[is_present]] = np.arange(len(names))
-    return codes, names.take(order)
+    one_of_each = np.empty(codes.max(initial=-1) + 1, np.intp)
+    one_of_each[codes[is_present]] = np.arange(len(names))
+    return codes, names.take(one_of_each)

@@ -8,25 +8,32 @@ from typing import Any
 
 from keras_dnn.errors import InputError
 
+# Spaces, including the invisible ones that spreadsheets and web pages leave behind.
 PADDING = " \t\n\r\0\xa0\u200b\u202f\u3000\ufeff"
 
 
 def fold(text: str) -> str:
-    """Text without its letter case, padding and choice of Unicode form."""
+    """Normalise text for comparison: drop its letter case, padding and choice of Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).strip(PADDING).casefold().split())
 
 
 def positional(count: int) -> list[str]:
+    """Name columns by their position: column_1, column_2, …"""
     return [f"column_{position}" for position in range(1, count + 1)]
 
 
 def unique(header: Sequence[str]) -> list[str]:
-    """Name blank cells by their position, and repeats as pandas does: a, a.1, a.2."""
-    taken, repeats, names = set(header), Counter[str](), []
+    """Make names unique: a blank is named by its position, and repeats become a, a.1, a.2 as in pandas."""
+    taken = set(header)
+    repeats = Counter[str]()
+    names = []
     for cell, fallback in zip(header, positional(len(header)), strict=True):
         name = cell or fallback
         if repeats[name] or (not cell and name in taken):
-            name = next(new for n in range(repeats[name] or 1, 10**9) if (new := f"{name}.{n}") not in taken)
+            suffix = repeats[name] or 1
+            while f"{name}.{suffix}" in taken:
+                suffix += 1
+            name = f"{name}.{suffix}"
         repeats[cell] += 1
         taken.add(name)
         names.append(name)
@@ -34,7 +41,7 @@ def unique(header: Sequence[str]) -> list[str]:
 
 
 def locate(wanted: Iterable[str], names: Sequence[str], others: Iterable[str] = ()) -> list[int]:
-    """The position of each wanted name. Letter case and padding count only where they tell names apart.
+    """Find the position of each wanted name. Letter case and padding count only if they tell names apart.
 
     A name in `others` belongs to a different column, so it never stands in for a wanted one.
     """
@@ -59,17 +66,19 @@ def locate(wanted: Iterable[str], names: Sequence[str], others: Iterable[str] = 
 
 
 def listed(values: Any) -> list[Any]:
-    """One name or value, or several."""
+    """Make a list of one name or value, or of several."""
     return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
 
 
-def listing(items: Sequence[str], total: int = 0, most: int = 5) -> str:
-    """The first few items, and how many more there are of the `total`."""
+def listing(items: Sequence[object], total: int = 0, most: int = 5) -> str:
+    """Join the first few items with commas, and say how many more there are, of `total` if given."""
+    shown = ", ".join(map(str, items[:most]))
     more = (total or len(items)) - most
-    return ", ".join(items[:most]) + (f" and {more:,} more" if more > 0 else "")
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _suggestion(name: str, free: Sequence[str], names: Sequence[str]) -> str:
+    """Suggest the closest free name, or else list the names."""
     close = get_close_matches(fold(name), [fold(other) for other in free], n=1)
     if near := [repr(other) for other in free if fold(other) in close]:
         return f"Did you mean {' or '.join(near)}?"

@@ -1,17 +1,27 @@
-"""Numbers as people write them: 1.234,5 or $1,234.50 or (12) or 8GB or 1.2M or 4120 e."""
+"""Parse numbers as people write them: 1.234,5 or $1,234.50 or (12) or 8GB or 1.2M or 4120 e."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from keras_dnn.tables.strings import (
+    Floats,
+    Mask,
+    any_match,
+    concat,
+    extract_groups,
+    is_in,
+    matches,
+    rewrite_all,
+    to_floats,
+)
 
 SCALES = ("%", "k", "m", "b", "mn", "bn")  # without such a unit, the same digits mean another amount
 LETTER = "[a-zß-ӿ]"  # Latin, Greek and Cyrillic; \pL takes far longer to compile
 CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|jpy|inr|cad|aud|rs\.?|s?fr\.?)"
+# A number with its signs, currency and unit. Brackets are an accountant's minus sign.
 PARTS = (
     rf"^(?P<open>\()?(?P<sign>[+-])? ?(?P<currency>{CURRENCY})? ?(?P<inner>[(+-])?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>e[+-]?\d+)?(?P<after>[)-])?"
@@ -24,89 +34,73 @@ FLAG = r"([\d%])(?: ?[*#†‡§]+| ?\[\w{1,4}\]| ?\([a-z\d]\)| [bcdefnprsuz]{1,
 
 
 class Numbers(NamedTuple):
-    """Each word read in both conventions, with NaN where that is impossible. `1,234` fits both."""
+    """Words read with a decimal point and with a decimal comma, or NaN. `1,234` fits both."""
 
     point: Floats
     comma: Floats
     units: pa.Array
 
+    @property
+    def either(self) -> Floats:
+        """A reading of each word, which is NaN only if both are."""
+        return np.fmax(self.point, self.comma)
+
 
 def read_numbers(words: pa.Array) -> Numbers:
-    """Read stripped, lower-case words."""
+    """Parse stripped, lower-case words as numbers with units. A percentage becomes a fraction."""
     if pc.all(pc.ascii_is_decimal(words)).as_py():
-        return Numbers(whole := floats(words), whole, pa.repeat("", len(words)))
-    words = rewritten(words, {"[−–]": "-", "’": "'", SPACES: " "})
-    if matches(words, r"\D-($|\D)|^- *[^\d.,]").any():  # dashes for zeros: 12.- and an accountant's $ -
-        words = rewritten(words, {r"(\d[.,])--?": r"\100", rf"^({CURRENCY}) *-$|^- *({CURRENCY})$": r"\10\2"})
-    opening, sign, currency, inner, digits, exponent, after, unit, closing = extracted(words, PARTS)
-    signs = _joined(opening, sign, inner, after, closing)
-    units = pc.replace_substring_regex(_joined(currency, unit), r"^([a-z]{2,})s$", r"\1")  # 1 year, 2 years
-    factor = np.select([among(signs, ["", "+"]), among(signs, ["-", "()"])], [1.0, -1.0], np.nan)
-    factor[among(units, ["st", "nd", "rd", "th", "am", "pm"])] = np.nan
-    exponent = pc.if_else(pc.and_(pc.equal(units, "%"), pc.equal(exponent, "")), "e-2", exponent)
-    point, comma = (factor * _magnitudes(digits, exponent, *marks) for marks in (".,", ",."))
+        whole = to_floats(words)
+        return Numbers(whole, whole, pa.repeat("", len(words)))
+    words = rewrite_all(words, {"[−–]": "-", "’": "'", SPACES: " "})
+    if any_match(words, r"\D-($|\D)|^- *[^\d.,]"):  # dashes for zeros: 12.- and an accountant's $ -
+        words = rewrite_all(
+            words, {r"(\d[.,])--?": r"\100", rf"^({CURRENCY}) *-$|^- *({CURRENCY})$": r"\10\2"}
+        )
+    opening, sign, currency, inner, digits, exponent, after, unit, closing = extract_groups(words, PARTS)
+
+    units = pc.replace_substring_regex(concat(currency, unit), r"^([a-z]{2,})s$", r"\1")  # 1 year, 2 years
+    signs = concat(opening, sign, inner, after, closing)
+    factor = np.select([is_in(signs, "", "+"), is_in(signs, "-", "()")], [1.0, -1.0], np.nan)
+    factor[is_in(units, "st", "nd", "rd", "th", "am", "pm")] = np.nan  # ordinals and times are no amounts
+    is_percentage = pc.and_(pc.equal(units, "%"), pc.equal(exponent, ""))
+    exponent = pc.if_else(is_percentage, "e-2", exponent)
+    point = factor * _magnitudes(digits, exponent, decimal=".", thousands=",")
+    comma = factor * _magnitudes(digits, exponent, decimal=",", thousands=".")
     return Numbers(point, comma, units)
 
 
 def read_scaled(words: pa.Array) -> Numbers:
+    """Parse numbers such as 1.2M, by rewriting them as 1.2e6."""
     powers = {rf"(\d) ?(?:{names})( ?\p{{Sc}}|\))?$": rf"\1e{power}\2" for names, power in POWERS.items()}
-    return read_numbers(rewritten(words, powers))
+    return read_numbers(rewrite_all(words, powers))
 
 
 def read_flagged(words: pa.Array) -> Numbers:
-    return read_numbers(rewritten(words, {SPACES: " ", FLAG: r"\1"}))
+    """Parse numbers such as 4120* or 4120 e, without their footnote marks."""
+    return read_numbers(rewrite_all(words, {SPACES: " ", FLAG: r"\1"}))
 
 
-def fits_unit(numbers: Numbers, unit: str) -> NDArray[np.bool_]:
-    """A number may leave out its column's unit, and money may add its sign. No other unit fits."""
+def fits_unit(numbers: Numbers, unit: str) -> Mask:
+    """Flag the numbers that fit a column's unit. They may leave it out, and plain ones may add a currency."""
     if not unit:
         return matches(numbers.units, f"^{CURRENCY}?$")
-    bare = among(numbers.units, [""])
-    return among(numbers.units, [unit]) | (bare & (numbers.point == 0) if unit in SCALES else bare)
+    if unit in SCALES:  # 5 is not 5%, but 0 is 0%
+        return is_in(numbers.units, unit) | (is_in(numbers.units, "") & (numbers.point == 0))
+    return is_in(numbers.units, unit, "")
 
 
 def are_whole(values: Floats) -> bool:
-    return not any((x > np.floor(x)).any() for x in (values[:100], values))  # the first few mostly settle it
-
-
-def rewritten(words: pa.Array, replacements: dict[str, str]) -> pa.Array:
-    for pattern, replacement in replacements.items():
-        if matches(words, pattern).any():  # searching is far quicker than replacing nothing
-            words = pc.replace_substring_regex(words, pattern, replacement)
-    return words
-
-
-def extracted(words: pa.Array, pattern: str) -> list[pa.Array]:
-    """Each named group of the pattern. It is empty where a word does not match."""
-    return [group.fill_null("") for group in pc.extract_regex(words, pattern).flatten()]
-
-
-def among(words: pa.Array, choices: list[str]) -> NDArray[np.bool_]:
-    return np.asarray(pc.is_in(words, pa.array(choices, pa.string())))
-
-
-def matches(words: pa.Array, pattern: str) -> NDArray[np.bool_]:
-    return np.asarray(pc.match_substring_regex(words, pattern).fill_null(False))
-
-
-def floats(cells: pa.Array) -> Floats:
-    numbers = pc.cast(cells, pa.float64(), safe=False)
-    if getattr(numbers, "num_chunks", 1) < 2:
-        return np.asarray(numbers)
-    # Arrow reuses the memory that the text has left, where NumPy would ask the system for more.
-    room = np.frombuffer(pa.allocate_buffer(8 * len(numbers)), np.float64)
-    return np.concatenate([np.asarray(chunk) for chunk in numbers.chunks], out=room)
+    """Tell whether no value has a fraction. The first few are tried first, as they mostly settle it."""
+    return not any((part > np.floor(part)).any() for part in (values[:100], values))
 
 
 def _magnitudes(digits: pa.Array, exponent: pa.Array, decimal: str, thousands: str) -> Floats:
+    """Parse unsigned digits with these marks. The result is NaN where the digits are wrongly grouped."""
     groups = [rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+" for mark in (thousands, " ", "'")]
+    # In India, 1,234,567 is written 12,34,567.
     lakhs = rf"[1-9]\d?(?:[{thousands}]\d\d)+,\d{{3}}" if thousands == "," else r"\d+"
     valid = pc.match_substring_regex(digits, rf"^(?:\d*|{'|'.join(groups)}|{lakhs})(?:[{decimal}]\d*)?$")
     valid = pc.and_(valid, pc.not_equal(digits, ""))
     for mark, replacement in ((thousands, ""), (" ", ""), ("'", ""), (decimal, ".")):
         digits = pc.replace_substring(digits, mark, replacement)
-    return floats(pc.if_else(valid, _joined(digits, exponent), None))
-
-
-def _joined(*parts: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, "")
+    return to_floats(pc.if_else(valid, concat(digits, exponent), None))

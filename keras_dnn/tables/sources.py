@@ -1,4 +1,4 @@
-"""Open a table by what it holds, whatever it is called, and hand out its layout and its rows."""
+"""Open a table of any supported type, which is detected from its content and not from its name."""
 
 import codecs
 import gzip
@@ -8,6 +8,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -17,62 +18,78 @@ import pyarrow as pa
 from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.tables.blocks import Block
 from keras_dnn.tables.delimited import read_delimited
-from keras_dnn.tables.layout import Layout, Request
+from keras_dnn.tables.layout import Layout, ReadOptions
 from keras_dnn.tables.typed import as_frame, read_folder, read_frame, read_parquet
+from keras_dnn.tables.values import HINT_ROWS, Hints
 from keras_dnn.tables.workbooks import read_sheet
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame  # or a polars or Arrow table
 
 MAX_LINE = 16_000_000  # characters
-BLOCK_BYTES = 2**19
+BLOCK_BYTES = 2**19  # larger blocks are faster, and take more memory
 WIDE_BLOCK_BYTES = 2**22  # each column of a block has a fixed cost, so long lines come in larger blocks
 ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # best first; with more, cp1252 gets taken for its neighbours
-GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+# The first bytes of each type of file.
+GZIP = b"\x1f\x8b"
+PARQUET = b"PAR1\x15"
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @contextmanager
-def opened(source: Source, request: Request) -> Iterator[tuple[Layout, Iterator[Block]]]:
-    """There is a first block, and it has rows."""
+def open_table(source: Source, options: ReadOptions) -> Iterator[tuple[Layout, Hints, Iterator[Block]]]:
+    """Open a table, and give its layout, its hints and its blocks. The first block always has rows."""
     with ExitStack() as stack:
         with _as_input_errors(source):
-            layout, blocks = _read(source, request, stack)
-        yield layout, _with_rows(source, blocks)
+            layout, blocks = _read(source, options, stack)
+        blocks = _from_first_row(source, blocks)
+        first = next(blocks)
+        hints = Hints(layout.separator, options.decimal, options.date_order, first.copy_top(HINT_ROWS))
+        yield layout, hints, chain([first], blocks)
 
 
-def _read(source: Source, request: Request, stack: ExitStack) -> tuple[Layout, Iterator[Block]]:
-    if (frame := as_frame(source)) is not None:
+def _read(source: Source, options: ReadOptions, stack: ExitStack) -> tuple[Layout, Iterator[Block]]:
+    """Call the reader for this type of source. `stack` closes the files that are opened."""
+    frame = as_frame(source)
+    if frame is not None:
         return read_frame(frame)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"Give the path of a file, or a DataFrame; got a {type(source).__name__}.")
+
     path = Path(source).expanduser()
-    if str(source) != "-" and not path.exists():
-        raise FileNotFoundError(f"There is no file {str(source)!r}.")
-    if path.is_dir():
+    if str(source) == "-":
+        stream: Any = sys.stdin.buffer
+    elif path.is_dir():
         return read_folder(path)
-    stream: Any = sys.stdin.buffer if str(source) == "-" else stack.enter_context(path.open("rb"))
+    elif path.exists():
+        stream = stack.enter_context(path.open("rb"))
+    else:
+        raise FileNotFoundError(f"There is no file {str(source)!r}.")
     if not hasattr(stream, "peek"):
         stream = io.BufferedReader(stream)
     if stream.peek(4).startswith(GZIP):
         stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+
     start = stream.peek(4)
     if start.startswith(WORKBOOKS):
-        return read_sheet(stream.read(), request)
-    if request.sheet is not None:
+        return read_sheet(stream.read(), options)
+    if options.sheet is not None:
         raise InputError(
             f"Only a workbook has sheets, and {source} is not one. Leave out ", Option("sheet"), "."
         )
     if start.startswith(PARQUET):
         return read_parquet(stream if stream.seekable() else io.BytesIO(stream.read()))
-    return read_delimited(_whole_lines(_decoded(stream), request.rows), request)
+    return read_delimited(_whole_lines(_decode(stream), options.block_rows), options)
 
 
-def _with_rows(source: Source, blocks: Iterator[Block]) -> Iterator[Block]:
-    early: tuple[Notice, ...] = ()
+def _from_first_row(source: Source, blocks: Iterator[Block]) -> Iterator[Block]:
+    """Skip the leading blocks that have no rows, and move their notices to the first that has."""
+    notices: tuple[Notice, ...] = ()
     with _as_input_errors(source):
         for block in blocks:
-            early += block.notices
+            notices += block.notices
             if len(block.lines):
-                yield block._replace(notices=early)
+                yield block._replace(notices=notices)
                 yield from blocks
                 return
     raise InputError("The table has no data rows.")
@@ -80,6 +97,7 @@ def _with_rows(source: Source, blocks: Iterator[Block]) -> Iterator[Block]:
 
 @contextmanager
 def _as_input_errors(source: Source) -> Iterator[None]:
+    """Turn the libraries' errors about a damaged file into InputErrors."""
     try:
         yield
     except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
@@ -89,20 +107,21 @@ def _as_input_errors(source: Source) -> Iterator[None]:
         raise InputError(f"{source} is not {error.encoding} throughout. Save it as CSV in UTF-8.") from error
 
 
-def _decoded(stream: IO[bytes]) -> Iterator[str]:
-    """ASCII is the same in every candidate, so the first block that holds more decides the encoding."""
+def _decode(stream: IO[bytes]) -> Iterator[str]:
+    """Decode a stream piece by piece. The first piece that is not ASCII decides the encoding."""
     decoder = None
     while block := stream.read(BLOCK_BYTES):
         if decoder is None and not block.isascii():
             while not block[-2:].isascii() and (more := stream.read(2)):  # end on a whole character
                 block += more
-            decoder = codecs.getincrementaldecoder(_encoding(block))()
+            decoder = codecs.getincrementaldecoder(_detect_encoding(block))()
         yield decoder.decode(block) if decoder else block.decode("ascii")
     if decoder:
-        decoder.decode(b"", final=True)
+        decoder.decode(b"", final=True)  # raises if the file ends inside a character
 
 
-def _encoding(block: bytes) -> str:
+def _detect_encoding(block: bytes) -> str:
+    """Return the first of ENCODINGS that can decode these bytes."""
     from charset_normalizer import from_bytes
 
     found = from_bytes(block, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
@@ -116,23 +135,26 @@ def _encoding(block: bytes) -> str:
 
 
 def _whole_lines(pieces: Iterator[str], rows: int) -> Iterator[str]:
-    """Blocks of about `rows` lines or more, in which every line is whole and ends in \\n."""
+    """Regroup text into blocks of about `rows` lines, in which every line is whole and ends in \\n."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    waiting: list[str] = []
+    pending: list[str] = []
     size = 0
     for piece in map(newlines.decode, pieces):
         end = piece.rfind("\n") + 1
-        if end and size + end >= min(WIDE_BLOCK_BYTES, rows * (end - piece.rfind("\n", 0, end - 1))):
-            yield "".join([*waiting, piece[:end]])
-            waiting, size, piece = [], 0, piece[end:]
-        waiting.append(piece)
+        line_length = end - piece.rfind("\n", 0, end - 1)
+        if end and size + end >= min(WIDE_BLOCK_BYTES, rows * line_length):
+            yield "".join([*pending, piece[:end]])
+            pending = []
+            size = 0
+            piece = piece[end:]
+        pending.append(piece)
         size += len(piece)
         if size > WIDE_BLOCK_BYTES + BLOCK_BYTES + MAX_LINE:
             raise InputError(f"A line may have at most {MAX_LINE:,} characters. Is this file a table?")
-    text = "".join(waiting)
-    if (
-        text[-3:].rstrip("\n").endswith(("\0", "\x1a"))
-    ):  # the filler of a preallocated file, or DOS's end mark
+
+    text = "".join(pending)
+    # A preallocated file ends in zeros, and one from DOS in an end mark.
+    if text[-3:].rstrip("\n").endswith(("\0", "\x1a")):
         text = text.rstrip("\0\x1a\n")
     if text:
-        yield text if text.endswith("\n") else text + "\n"
+        yield text.removesuffix("\n") + "\n"

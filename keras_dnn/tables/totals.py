@@ -7,31 +7,33 @@ sums of the rows above it and also looks unlike them.
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from keras_dnn.tables.cells import Cells
-from keras_dnn.tables.numbers import Floats, matches, read_numbers
-
-Mask = NDArray[np.bool_]
+from keras_dnn.tables.numbers import read_numbers
+from keras_dnn.tables.strings import Floats, Mask, matches
 
 TOTAL = r"(?i)\b(sub)?total[se]?\b|\bsum\b|summe\b|\bsomme\b|gesamt"
 SUMMARY = rf"{TOTAL}|^\s*(average|mean|median|count|mittelwert|durchschnitt|moyenne):?\s*$"
 ROUNDING = 0.01  # the terms may have been rounded after they were added
-FEWEST_TERMS = 5  # with fewer, an unlabelled row can be the sum of the others by chance
+MIN_TERMS = 5  # with fewer, an unlabelled row can be the sum of the others by chance
 MANY_TERMS = 100  # a number above the sum of so many is a total that began in an earlier block
-MOST_COLUMNS, FIRST_LOOK = 50, 300  # an ordinary table is cleared on this much of it
+# An ordinary table is cleared on this much of it. More would slow down the reading of every table.
+SEARCHED_COLUMNS = 50
+SAMPLE_ROWS = 300
 
 
 def count_totals(cells: pa.Table) -> int:
     """Count the rows at the end that sum up the rest: a total, and any such as "Average" beside it."""
-    cells = cells.select(range(min(cells.num_columns, MOST_COLUMNS)))
-    tail = cells[-FIRST_LOOK:]
-    summaries = np.logical_and.accumulate(_labelled(tail, SUMMARY)[::-1]).sum()
+    cells = cells.select(range(min(cells.num_columns, SEARCHED_COLUMNS)))
+    tail = cells[-SAMPLE_ROWS:]
+    summaries = np.logical_and.accumulate(_has_label(tail, SUMMARY)[::-1]).sum()
     count = max(int(summaries), 1)
     if len(tail) < count + 2:
         return 0
-    towers = any((np.abs(x[:, -1]) > np.abs(x[:, :-1]).sum(axis=1) / 2).any() for x in _numbers(tail[-30:]))
-    if not (summaries or towers or _are_marked(tail)[-1]):
+    # Summing the whole table is slow, so the last row must first stand out: by a label, a blank or its size.
+    sizes = np.abs(_numbers(tail[-30:]))
+    is_large = (sizes[..., -1] > sizes[..., :-1].sum(axis=-1) / 2).any()
+    if not (summaries or is_large or _are_marked(tail)[-1]):
         return 0
     for row in range(1, count + 1):
         table = pa.concat_tables([cells[:-count], cells[-row:][:1]])
@@ -42,15 +44,19 @@ def count_totals(cells: pa.Table) -> int:
 
 def find_subtotals(cells: pa.Table, fewest: int) -> list[int]:
     """Find the rows that each hold the sums of the group above, if there are at least `fewest`."""
-    cells = cells.select(range(min(cells.num_columns, MOST_COLUMNS)))
-    head = cells[:FIRST_LOOK]
-    for reading, top in enumerate(_numbers(head) if len(cells) > 2 else ()):
+    cells = cells.select(range(min(cells.num_columns, SEARCHED_COLUMNS)))
+    if len(cells) <= 2:
+        return []
+    head = cells[:SAMPLE_ROWS]
+    for reading, top in enumerate(_numbers(head)):
+        # The first subtotal equals the sum of all the rows above it, of which two or more are not 0.
         terms = np.cumsum(top != 0, axis=1)[:, :-1]
-        is_sum = _near(top[:, 1:], top.cumsum(axis=1)[:, :-1]) & (top[:, 1:] != 0) & (terms > 1)
+        is_sum = _is_close(top[:, 1:], top.cumsum(axis=1)[:, :-1]) & (top[:, 1:] != 0) & (terms > 1)
         for first in 1 + np.flatnonzero(is_sum.any(axis=0))[:5]:
             columns = is_sum[:, first - 1]
             if not _are_totals(head, top, _running_totals(head, top[columns], first)):
                 continue
+            # The pattern holds at the top, so check it on all rows.
             numbers = _numbers(cells)[reading]
             rows = _running_totals(cells, numbers[columns], first)
             reach_the_end = len(cells) - rows[-1] <= 2 * np.diff([-1, *rows]).max()
@@ -68,13 +74,13 @@ def _running_totals(cells: pa.Table, numbers: Floats, first: int) -> list[int]:
     for row in np.flatnonzero(may_be_total).tolist():
         group_size = row - rows[-1] - 1
         is_long_enough = group_size >= (1 if are_marked[row] else 2)
-        if is_long_enough and _near(numbers[:, row], sums[:, row - 1] - sums[:, rows[-1]]).all():
+        if is_long_enough and _is_close(numbers[:, row], sums[:, row - 1] - sums[:, rows[-1]]).all():
             rows.append(row)
     return rows
 
 
 def _are_totals(cells: pa.Table, numbers: Floats, rows: list[int]) -> bool:
-    """Whether each of these rows sums the rows since the one before, and looks unlike the data.
+    """Tell whether each of these rows sums the rows since the one before, and looks unlike the data.
 
     A word such as "Total" that no data row has is enough. Without one, no other cell may look like data.
     """
@@ -84,10 +90,10 @@ def _are_totals(cells: pa.Table, numbers: Floats, rows: list[int]) -> bool:
     sums = np.add.reduceat(terms, [0, *rows[:-1]], axis=1)
     term_count = np.count_nonzero(terms, axis=1)
     began_earlier = (term_count[:, None] >= MANY_TERMS) & (totals > np.abs(terms).sum(axis=1, keepdims=True))
-    adds_up = (_near(totals, sums) | began_earlier).all(axis=1)
+    adds_up = (_is_close(totals, sums) | began_earlier).all(axis=1)
     is_summed = adds_up & totals.any(axis=1)
 
-    has_label = _labelled(cells, TOTAL)
+    has_label = _has_label(cells, TOTAL)
     if has_label[rows].all() and not has_label[is_data].any():
         return bool((is_summed & (term_count > 1)).any())
     may_be_sums = adds_up & numbers.any(axis=1)  # a column of words adds up too, as zeros
@@ -95,29 +101,32 @@ def _are_totals(cells: pa.Table, numbers: Floats, rows: list[int]) -> bool:
     if any(_looks_like_data(column, is_data) for column in others):
         return False
     # Every name in a column of names is new, so a new label needs more behind it than a blank does.
-    sum_count = (is_summed & (term_count >= FEWEST_TERMS)).sum()
+    sum_count = (is_summed & (term_count >= MIN_TERMS)).sum()
     has_new_label = any(column.take(rows).null_count == 0 for column in others)
-    return bool(sum_count >= 1 if _are_marked(cells)[rows].all() else sum_count >= 2 and has_new_label)
+    if _are_marked(cells)[rows].all():
+        return bool(sum_count >= 1)
+    return bool(sum_count >= 2 and has_new_label)
 
 
 def _looks_like_data(column: pa.ChunkedArray, is_data: Mask) -> bool:
-    """Whether one of the other rows has a cell that a data row has too, apart from its digits."""
+    """Tell whether a supposed total has a cell that a row of data has too, apart from its digits."""
     shapes = pc.replace_substring_regex(pc.utf8_trim_whitespace(column), r"\d+", "0")
     suspects = shapes.filter(~is_data & ~matches(column, TOTAL)).drop_null()
     return bool(pc.any(pc.is_in(suspects, shapes.filter(is_data).unique())).as_py())
 
 
-def _labelled(cells: pa.Table, pattern: str) -> Mask:
+def _has_label(cells: pa.Table, pattern: str) -> Mask:
+    """Flag the rows in which some cell matches the pattern."""
     return np.asarray(np.any([matches(column, pattern) for column in cells.columns], axis=0))
 
 
 def _are_marked(cells: pa.Table) -> Mask:
     """Flag the rows with a word for a total, or with a blank in a column that is mostly filled."""
     blanks = [np.asarray(column.is_null()) for column in cells.columns if 2 * column.null_count < len(column)]
-    return np.asarray(np.any([_labelled(cells, TOTAL), *blanks], axis=0))
+    return np.asarray(np.any([_has_label(cells, TOTAL), *blanks], axis=0))
 
 
-def _near(values: Floats, sums: Floats) -> Mask:
+def _is_close(values: Floats, sums: Floats) -> Mask:
     return np.abs(values - sums) <= ROUNDING * np.abs(sums) + 1e-9
 
 

@@ -1,4 +1,4 @@
-"""Tables that a program wrote, whose columns have types of their own: DataFrames and Parquet."""
+"""Read tables whose columns have types of their own: DataFrames and Parquet."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,11 +16,11 @@ from keras_dnn.tables.cells import spell
 from keras_dnn.tables.layout import Layout
 from keras_dnn.tables.names import positional
 
-BLOCK_CELLS = 1_000_000
+BLOCK_CELLS = 1_000_000  # larger blocks are faster, and take more memory
 
 
 def as_frame(table: Any) -> pd.DataFrame | None:
-    """A pandas, polars or Arrow table as a pandas DataFrame with the same names. None for anything else."""
+    """Convert a pandas, polars or Arrow table to a pandas DataFrame. Return None for anything else."""
     if isinstance(table, pd.DataFrame):
         return table
     if not isinstance(table, pa.Table | pa.RecordBatch):
@@ -31,7 +31,7 @@ def as_frame(table: Any) -> pd.DataFrame | None:
 
 
 def with_time_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """An index is no column, unless it holds dates."""
+    """Turn an index of dates into a column. Any other index is ignored."""
     if not isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
         return frame
     name = "index" if frame.index.name is None else frame.index.name
@@ -39,18 +39,21 @@ def with_time_index(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_frame(frame: pd.DataFrame) -> tuple[Layout, Iterator[Block]]:
+    """Cut a DataFrame into blocks."""
     frame = with_time_index(frame)
     header = [str(label) for label in frame.columns]
     categories = frozenset(
-        at for at, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)
+        i for i, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)
     )
-    layout = Layout.of(header, separator=None, categories=categories)
-    cells = pa.table([to_arrow(series) for _, series in frame.items()], names=positional(len(header)))
+    layout = Layout.of(header, len(header), separator=None, categories=categories)
+    columns = [to_arrow(series) for _, series in frame.items()]
     step = _block_rows(len(header))
-    return layout, _numbered(cells[start : start + step].columns for start in range(0, len(frame), step))
+    parts = ([column[start : start + step] for column in columns] for start in range(0, len(frame), step))
+    return layout, _as_blocks(parts)
 
 
 def read_parquet(stream: IO[bytes]) -> tuple[Layout, Iterator[Block]]:
+    """Read a Parquet file in blocks."""
     from pyarrow.parquet import ParquetFile
 
     file = ParquetFile(stream)
@@ -58,7 +61,7 @@ def read_parquet(stream: IO[bytes]) -> tuple[Layout, Iterator[Block]]:
 
 
 def read_folder(path: Path) -> tuple[Layout, Iterator[Block]]:
-    """Parquet files, in folders such as `year=2024` that each stand for a value of a column."""
+    """Read a folder of Parquet files, in which a subfolder such as `year=2024` gives a column its value."""
     from pyarrow import dataset
 
     try:
@@ -66,18 +69,19 @@ def read_folder(path: Path) -> tuple[Layout, Iterator[Block]]:
     except pa.ArrowInvalid:
         found = None
     if found is None or not found.files:
-        raise InputError(f"{path} is a folder, and not one of Parquet files alone. Give the path of a file.")
-    keys = [
-        name for name in found.schema.names if name not in next(found.get_fragments()).physical_schema.names
-    ]
-    as_text = dataset.partitioning(
-        pa.schema((key, pa.string()) for key in keys), flavor="hive"
-    )  # 007 stays so
+        raise InputError(
+            f"{path} is a folder. Give the path of a file, or of a folder that holds only Parquet files."
+        )
+    # Open it again with the folders' values as text, so that 007 does not become 7.
+    stored = next(found.get_fragments()).physical_schema.names
+    keys = [(name, pa.string()) for name in found.schema.names if name not in stored]
+    as_text = dataset.partitioning(pa.schema(keys), flavor="hive")
     found = dataset.dataset(path, format="parquet", partitioning=as_text)
     return _from_batches(found.schema, found.to_batches(batch_size=_block_rows(len(found.schema))))
 
 
 def to_arrow(series: pd.Series) -> pa.ChunkedArray:
+    """Convert a Series of any dtype to Arrow numbers, booleans, dates, durations or text."""
     dtype = series.dtype
     if dtype.kind == "c":
         raise InputError(f"Complex data not supported: column {series.name!r}.", column=str(series.name))
@@ -90,20 +94,24 @@ def to_arrow(series: pd.Series) -> pa.ChunkedArray:
         return to_arrow(series.sparse.to_dense())
     if not isinstance(dtype, pd.IntervalDtype):
         with suppress(pa.ArrowException, OverflowError, UnicodeError):  # an object column may hold anything
-            return _simplified(pa.table([pa.array(series, from_pandas=True)], names=[""])[0])
+            return _simplify(pa.table([pa.array(series, from_pandas=True)], names=[""])[0])
     cells = [to_text(value).encode(errors="replace") or None for value in series.tolist()]
     return pa.chunked_array([cells], pa.string())
 
 
 def to_text(value: object) -> str:
-    return value if isinstance(value, str) else "" if pd.isna(value) is True else spell(value)
+    """Write one cell of a DataFrame as text, which is empty if the value is missing."""
+    if isinstance(value, str):
+        return value
+    return "" if pd.isna(value) is True else spell(value)  # for a list, isna gives an array
 
 
-def _simplified(array: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Any Arrow column as numbers, booleans, dates, durations or text."""
-    kind, types = array.type, pa.types
+def _simplify(array: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cast any Arrow column to numbers, booleans, dates, durations or text."""
+    types = pa.types
+    kind = array.type
     if types.is_dictionary(kind):
-        return _simplified(array.cast(kind.value_type))
+        return _simplify(array.cast(kind.value_type))
     if types.is_decimal(kind):  # by way of text, since Arrow's own cast is off by a rounding
         return array.cast(pa.string()).cast(pa.float64())
     if types.is_float16(kind):
@@ -117,31 +125,32 @@ def _simplified(array: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _from_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> tuple[Layout, Iterator[Block]]:
-    """pandas saves a period as a count, and an index without a name as `__index_level_0__`."""
-    dtypes = {
-        each.get("field_name"): each["numpy_type"]
-        for each in (schema.pandas_metadata or {}).get("columns", [])
-    }
-    periods = {name: dtype for name, dtype in dtypes.items() if dtype.startswith("period[")}
-    header = {}
-    for at, field in enumerate(schema):
+    """Turn Parquet's batches into blocks, restoring what pandas has encoded in them."""
+    periods = {}  # pandas saves a period as a count, and notes its dtype
+    for saved in (schema.pandas_metadata or {}).get("columns", []):
+        if saved["numpy_type"].startswith("period["):
+            periods[saved.get("field_name")] = saved["numpy_type"]
+
+    header = {}  # an index without a name is left out, unless it holds dates
+    for position, field in enumerate(schema):
         if not re.fullmatch(r"__index_level_\d+__", field.name):
-            header[at] = field.name
+            header[position] = field.name
         elif field.name in periods or pa.types.is_timestamp(field.type):
-            header[at] = "index"
+            header[position] = "index"
 
     def column(array: pa.Array, name: str) -> pa.ChunkedArray:
         if name not in periods:
-            return _simplified(pa.chunked_array([array]))
+            return _simplify(pa.chunked_array([array]))
         counts = np.asarray(getattr(array, "storage", array).fill_null(pd.NaT.value))
         return to_arrow(pd.Series(pd.arrays.PeriodArray(counts, dtype=periods[name])))
 
     names = schema.names
-    parts = ([column(batch.column(at), names[at]) for at in header] for batch in batches)
-    return Layout.of(list(header.values())), _numbered(parts)
+    parts = ([column(batch.column(i), names[i]) for i in header] for batch in batches)
+    return Layout.of(list(header.values()), len(header)), _as_blocks(parts)
 
 
-def _numbered(parts: Iterable[list[pa.ChunkedArray]]) -> Iterator[Block]:
+def _as_blocks(parts: Iterable[list[pa.ChunkedArray]]) -> Iterator[Block]:
+    """Make a Block of each list of columns, numbering the rows from 1."""
     done = 0
     for columns in parts:
         cells = pa.table(columns, names=positional(len(columns)))

@@ -1,4 +1,4 @@
-"""Spreadsheets: xlsx, xls and ods."""
+"""Read spreadsheets: xlsx, xls and ods."""
 
 import io
 import re
@@ -13,74 +13,83 @@ from xml.etree import ElementTree
 import pyarrow as pa
 
 from keras_dnn.errors import InputError, Notice, Option
-from keras_dnn.tables.blocks import Block, tidied
+from keras_dnn.tables.blocks import Block, keep_data_rows
 from keras_dnn.tables.cells import spell
-from keras_dnn.tables.layout import HEAD_ROWS, RESAVE, UNSAVED, Layout, Request, extent, find_header
+from keras_dnn.tables.header import HEAD_ROWS, find_header
+from keras_dnn.tables.layout import RESAVE, UNSAVED, Layout, ReadOptions, filled_length
 from keras_dnn.tables.names import fold
 
 MAX_SHEET_CELLS = 50_000_000  # from A1 to the last row and column in use
 MAX_WORKBOOK_BYTES = 2_000_000_000  # unpacked
 SMALL_SHEET = 1_000_000  # cells, which cost little even when nearly all are empty
+# The column and row of a cell that has content, and of a formula that has no saved value.
 XLSX_CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]*? )?r="([A-Z]+)(\d+)"[^>/]*>\s*<[^/]')
 XLSX_UNSAVED = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>/]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
-XLS_SHEET = b"\x09\x08\x10\x00\x00\x06\x10\x00"  # the record that starts one
+# The record that starts a sheet, and the row and column in the records of text, numbers and booleans.
+XLS_SHEET = b"\x09\x08\x10\x00\x00\x06\x10\x00"
 XLS_CELL = re.compile(rb"(?s)(?:\xfd\x00\x0a|\x03\x02\x0e|\x7e\x02\x0a|\x05\x02\x08)\x00(...\x00)")
 ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 Merge = tuple[tuple[int, int], tuple[int, int]]  # the first and last (row, column), from 0
 
 
 class Sheet(NamedTuple):
+    """The typed values of one sheet."""
+
     rows: list[list[Any]]  # from A1
     unsaved: list[tuple[int, int]]  # the (row, column) of each formula without a value
     notices: tuple[Notice, ...]
 
 
-def read_sheet(content: bytes, request: Request) -> tuple[Layout, Iterator[Block]]:
+def read_sheet(content: bytes, options: ReadOptions) -> tuple[Layout, Iterator[Block]]:
+    """Read one sheet as a single block. Its cells become text first, to be tidied as a CSV file's are."""
     from python_calamine import CalamineError
 
     try:
-        values, unsaved, notices = _load(content, request.sheet)
+        values, unsaved, notices = _load(content, options.sheet)
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise InputError(
             f"The file is not a workbook that can be read ({error}). Save it as xlsx or CSV."
         ) from error
     rows = [[_spell(value) for value in row] if row.count("") < len(row) else [] for row in values]
-    filled = [at for at, row in enumerate(rows) if extent(row)]
+    filled = [i for i, row in enumerate(rows) if filled_length(row)]
     if len(filled) < 2 and unsaved:
         raise InputError(f"The sheet holds {UNSAVED}. {RESAVE}")
-    margin = min((len(rows[at]) - extent(rows[at][::-1]) for at in filled), default=0)
-    width = max(map(extent, rows), default=0) - margin
+
+    # Cut off the empty columns on the left and the right.
+    margin = min((len(rows[i]) - filled_length(rows[i][::-1]) for i in filled), default=0)
+    width = max(map(filled_length, rows), default=0) - margin
     rows = [row[margin : margin + width] for row in rows]
-    head = [(at + 1, rows[at]) for at in filled[:HEAD_ROWS]]
-    header = find_header(head, request, "row")
-    start = head[header.data - 1][0] if header.data else filled[0]
+
+    head = [(i + 1, rows[i]) for i in filled[:HEAD_ROWS]]
+    header = find_header(head, options, "row")
+    start = head[header.data_start - 1][0] if header.data_start else filled[0]
     block = Block.of(rows[start:], range(start + 1, len(rows) + 1), width)
 
-    lost = {column - margin for row, column in unsaved if row >= start} & set(range(width))
-    empty = frozenset(at for at in lost if block.cells[at].null_count == len(block.lines))
-    if lost - empty:
+    with_unsaved = {column - margin for row, column in unsaved if row >= start} & set(range(width))
+    empty = frozenset(i for i in with_unsaved if block.cells[i].null_count == len(block.lines))
+    if with_unsaved - empty:
         text = f"Some cells hold {UNSAVED}, and were read as missing. {RESAVE}"
         notices += (Notice(text, topic="formulas"),)
     layout = Layout.of(
         header.names, width, notices=notices + header.notices, captions=header.captions, unsaved=empty
     )
 
-    def retyped(block: Block) -> Block:
-        """With the titles gone, a column of numbers can have its type back."""
+    def restore_numbers(block: Block) -> Block:
+        """Give a column of numbers its type back, now that the titles and notes are gone."""
         columns = block.cells.columns
-        for at in range(width):
-            cells = [values[line - 1][margin + at] for line in block.lines.tolist()]
+        for i in range(width):
+            cells = [values[line - 1][margin + i] for line in block.lines.tolist()]
             if all(type(cell) in (float, int) or cell == "" for cell in cells):
-                columns[at] = pa.array([None if cell == "" else cell for cell in cells], pa.float64())
+                columns[i] = pa.array([None if cell == "" else cell for cell in cells], pa.float64())
         return block._replace(cells=pa.table(columns, names=block.cells.column_names))
 
-    return layout, map(retyped, tidied(iter([block]), layout, request))
+    return layout, map(restore_numbers, keep_data_rows(iter([block]), layout, options))
 
 
 def _load(content: bytes, wanted: str | None) -> Sheet:
-    """The sheet asked for, or else the first visible one that holds a table.
+    """Load the sheet asked for, or else the first visible one that holds a table.
 
     A sheet is loaded as a full rectangle, so one far-off cell in a small file could exhaust the memory.
     Each format is therefore measured first.
@@ -91,10 +100,14 @@ def _load(content: bytes, wanted: str | None) -> Sheet:
     size = sum(entry.file_size for entry in archive.infolist()) if archive else len(content)
     if size > MAX_WORKBOOK_BYTES:
         raise InputError(f"A workbook may unpack to at most {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
-    ods_merges = _measure_ods(archive, size) if archive and "content.xml" in archive.namelist() else None
-    if not archive:
+    ods_merges = None
+    parts = {}
+    if archive:
+        parts = _xlsx_parts(archive)
+        if "content.xml" in archive.namelist():
+            ods_merges = _measure_ods(archive, size)
+    else:
         _measure_xls(content)
-    parts = _xlsx_parts(archive) if archive else {}
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
 
     @cache
@@ -126,17 +139,17 @@ def _load(content: bytes, wanted: str | None) -> Sheet:
         notices = (Notice(text, Option("sheet"), f" picks another, of {others}.", topic="sheet"),)
 
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in (
-        sheet.merged_cell_ranges if ods_merges is None else ods_merges[sheet.name]
-    ):
+    merges = sheet.merged_cell_ranges if ods_merges is None else ods_merges[sheet.name]
+    for (top, left), (bottom, _) in merges:
         for row in rows[top + 1 : bottom + 1]:  # a label merged down belongs to each of its rows
             row[left : left + 1] = rows[top][left : left + 1]
     return Sheet(rows, unsaved, notices)
 
 
 def _check_span(rows: int, columns: int, size: int) -> None:
-    """A cell takes several bytes, so a sheet with more cells than its `size` is mostly empty."""
-    if rows * columns > (most := min(MAX_SHEET_CELLS, max(SMALL_SHEET, size))):
+    """Refuse a huge sheet, or one with more cells than its `size` in bytes, which must be mostly empty."""
+    most = min(MAX_SHEET_CELLS, max(SMALL_SHEET, size))
+    if rows * columns > most:
         raise InputError(
             f"A sheet of this size may span at most {most:,} cells, and one reaches column "
             f"{_column_letters(columns)} and row {rows:,}. Delete any stray cells, or save the table as CSV."
@@ -144,35 +157,37 @@ def _check_span(rows: int, columns: int, size: int) -> None:
 
 
 def _xlsx_parts(archive: zipfile.ZipFile) -> dict[str, str]:
-    """The file that holds each sheet."""
-    index, links = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+    """Map each sheet's name to the file in the archive that holds it."""
+    index = "xl/workbook.xml"
+    links = "xl/_rels/workbook.xml.rels"
     if not {index, links} <= set(archive.namelist()):
         return {}
     targets = {link.get("Id"): link.get("Target", "") for link in ElementTree.fromstring(archive.read(links))}
-    parts = {
-        sheet.get("name", ""): "xl/" + targets.get(link, "").removeprefix("/").removeprefix("xl/")
-        for sheet in ElementTree.fromstring(archive.read(index)).iterfind(".//{*}sheet")
-        for key, link in sheet.items()
-        if key.endswith("}id")
-    }
-    return {name: part for name, part in parts.items() if part in archive.namelist()}
+    parts = {}
+    for sheet in ElementTree.fromstring(archive.read(index)).iterfind(".//{*}sheet"):
+        for key, link in sheet.items():
+            part = "xl/" + targets.get(link, "").removeprefix("/").removeprefix("xl/")
+            if key.endswith("}id") and part in archive.namelist():
+                parts[sheet.get("name", "")] = part
+    return parts
 
 
 def _measure_xlsx(sheet: bytes) -> list[tuple[int, int]]:
     """Check a sheet's span, and find its formulas without values."""
     last_rows = {cell[1]: cell[2] for cell in XLSX_CELL.finditer(sheet)}
-    rows, columns = map(int, last_rows.values()), map(_column_number, last_rows)
-    _check_span(max(rows, default=0), max(columns, default=0), len(sheet))
+    rows = max(map(int, last_rows.values()), default=0)
+    columns = max(map(_column_number, last_rows), default=0)
+    _check_span(rows, columns, len(sheet))
     unsaved = XLSX_UNSAVED.findall(sheet) if b"<f" in sheet else []
     return [(int(row) - 1, _column_number(column) - 1) for column, row in unsaved]
 
 
 def _measure_xls(content: bytes) -> None:
+    """Check the span of each sheet of an xls file."""
     for sheet in content.split(XLS_SHEET)[1:]:
         if cells := [struct.unpack("<HH", place) for place in XLS_CELL.findall(sheet)]:
-            _check_span(
-                max(row for row, _ in cells) + 1, max(column for _, column in cells) + 1, len(content)
-            )
+            rows, columns = zip(*cells, strict=True)
+            _check_span(max(rows) + 1, max(columns) + 1, len(content))
 
 
 def _measure_ods(archive: zipfile.ZipFile, size: int) -> dict[str, list[Merge]]:
@@ -183,32 +198,42 @@ def _measure_ods(archive: zipfile.ZipFile, size: int) -> dict[str, list[Merge]]:
         return int(number) if number.isdecimal() else 1
 
     merges: dict[str, list[Merge]] = defaultdict(list)
-    name, row, width = "", 0, 0
+    name = ""
+    row = width = 0
     for event, element in ElementTree.iterparse(archive.open("content.xml"), ("start", "end")):
         if (event, element.tag) == ("start", f"{ODS}table"):
-            name, row, width = element.get(f"{ODS}name", ""), 0, 0
+            name = element.get(f"{ODS}name", "")
+            row = width = 0
         elif (event, element.tag) == ("end", f"{ODS}table-row"):
-            column, rows = 0, count(element, "rows-repeated")
+            column = 0
+            rows = count(element, "rows-repeated")
             for cell in element:
-                if (down := count(cell, "rows-spanned")) > 1:
+                down = count(cell, "rows-spanned")
+                if down > 1:
                     merges[name].append(((row, column), (row + down - 1, column)))
                 column += count(cell, "columns-repeated")
                 if len(cell) or any(key.endswith("}value-type") for key in cell.attrib):
-                    _check_span(row + rows, width := max(width, column), size)
+                    width = max(width, column)
+                    _check_span(row + rows, width, size)
             row += rows
             element.clear()
     return merges
 
 
 def _column_number(letters: bytes) -> int:
+    """Convert a column's letters to its number: A is 1, and AA is 27."""
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _column_letters(number: int) -> str:
-    return _column_letters((number - 1) // 26) + chr(ord("A") + (number - 1) % 26) if number else ""
+    """Convert a column's number to its letters."""
+    if not number:
+        return ""
+    rest, letter = divmod(number - 1, 26)
+    return _column_letters(rest) + chr(ord("A") + letter)
 
 
 def _spell(value: object) -> str:
-    """The number 1.234 gains a zero, so that its point cannot pass for a thousands mark."""
+    """Write a value as text. The number 1.234 gains a zero, so that its point is no thousands mark."""
     text = spell(value)
     return text + "0" if isinstance(value, float) and text[-4:-3] == "." else text

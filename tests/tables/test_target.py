@@ -115,6 +115,13 @@ def test_a_target_of_any_magnitude(target, scale):
     assert (target(values).task, target(values).target.tolist()) == ("regression", values)
 
 
-def test_a_column_that_equals_the_target_is_a_leak(read):
-    [notice] = read("a,b,y\n5,p,p\n3,q,q\n", target="y").notices
-    assert (notice.topic, notice.column, notice.options) == ("leak", "b", [("drop", ["b"])])
+def test_a_copy_of_the_target_under_another_name_stays_a_feature(read):
+    table = read("a,b,y\n5,p,p\n3,q,q\n", target="y")
+    assert (list(table.frame), table.notices) == (["a", "b"], [])
+
+
+def test_an_unknown_task_and_a_missing_target_are_separate_errors(read):
+    with pytest.raises(ValueError, match=r"^task= must be one of binary, .*; got 'ordinal'\.$"):
+        read("a,y\n5,p\n3,q\n", target="y", task="ordinal")
+    with pytest.raises(ValueError, match=r"^task='binary' needs a column to predict\. Name it with target="):
+        read("a,y\n5,p\n3,q\n", task="binary")

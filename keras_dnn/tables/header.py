@@ -1,0 +1,208 @@
+"""Find a table's header among its first rows, which may also hold titles, units or survey questions.
+
+The main evidence is in the numeric columns: a header has words where the rows below it have numbers.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median_high
+from typing import NamedTuple
+
+from keras_dnn.errors import InputError, Notice, Option
+from keras_dnn.tables.column import Column
+from keras_dnn.tables.layout import ReadOptions, Row, filled_length, skipped_notices
+from keras_dnn.tables.levels import MISSING_VALUE
+from keras_dnn.tables.names import fold
+
+Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
+
+HEAD_ROWS = 200  # that are searched; more give surer guesses, and a slower start
+HEAD_CELLS = 100_000  # the same limit for a wide table
+MAX_TITLES = 30  # rows above the header; with more, a row of data could pass for it
+
+# A number, date or time, perhaps with a currency or a short unit.
+VALUE = re.compile(r"\W{0,3}\d[\d\W_]*(e[+-]?\d+|t[\d\W]+z?| ?[a-z]{1,3})?|[+-]?inf")
+PLAIN_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?|[+-]?inf")
+SURVEY_MARK = re.compile(r'\{"importid".*|(open-ended )?response')  # from Qualtrics and SurveyMonkey
+DASHES = re.compile(r":?[-=_–—]+:?")
+UNIT = re.compile(r"[(\[].*[)\]]|[^\d\s]{1,6}\d?|[^\d\s]\S*/\S+")  # (anything), kg, m2 or km/h
+
+
+class Header(NamedTuple):
+    """What `find_header` found."""
+
+    names: Row  # empty if there is no header
+    captions: Row  # the row of units
+    data_start: int  # the position of the first row of data, among the rows given
+    notices: tuple[Notice, ...]
+
+
+def find_header(head: Sequence[Record], options: ReadOptions, place: str, titles: int = 0) -> Header:
+    """Find the header and the start of the data.
+
+    `head` holds the first rows that are not empty. The first `titles` of them are known to be titles.
+    """
+    if not head:
+        raise InputError("The table is empty.")
+    lines, rows = zip(*head, strict=True)
+    header, start = _find_header_and_data(rows[titles:], options)
+    start += titles
+
+    if header is None:
+        if options.all_rows:
+            start = 0
+        notices = skipped_notices("a title or a row of units", place, lines[:start])
+        if not options.known:
+            text = "The file has no header, so its columns are column_1, column_2, …. If it has one, use "
+            notices += (Notice(text, Option("header", True), ".", topic="no header"),)
+        return Header([], [], start, notices)
+
+    header += titles
+    if options.all_rows:
+        start = header + 1
+    skipped = lines[:header] + lines[header + 1 : start]
+    captions = [fold(cell) for cell in rows[start - 1]] if start > header + 1 else []
+    return Header(rows[header], captions, start, skipped_notices("a title or a row of units", place, skipped))
+
+
+def _find_header_and_data(head: Sequence[Row], options: ReadOptions) -> tuple[int | None, int]:
+    """Return the position of the header, or None, and that of the first row of data."""
+    longest = max(map(len, head))
+    sample = head[: max(5, HEAD_CELLS // longest)]
+    rows = [[fold(cell) for cell in row] + [""] * (longest - len(row)) for row in sample]
+
+    # Titles are the leading rows that are much shorter than the usual one.
+    lengths = [filled_length(row) for row in rows]
+    width = median_high(lengths)
+    first = next(i for i, length in enumerate(lengths) if length >= width or length > max(1, width / 2))
+    start_without_header = next(i for i, row in enumerate(head) if i == first or len(row) >= width)
+    if options.header is False:
+        return None, start_without_header
+
+    known = {fold(column.name): column for column in options.known}
+    below = rows[first + 1 :]
+    numeric = {i for i in range(longest) if _is_mostly_values([row[i] for row in below])}
+    header = _row_with_known_names(rows, set(known))
+    if header is None and numeric:
+        header = _row_with_most_names(rows, sorted(numeric), width)
+    elif header is None and not _looks_like_data(rows[first], below, options.known):
+        header = first
+    if header is None:
+        return (first, first + 1) if options.header else (None, start_without_header)
+
+    trained = {i: known[name] for i, name in enumerate(rows[header]) if name in known}
+    numeric |= {i for i in trained if trained[i].kind in ("numeric", "date")}
+    return header, _skip_subheaders(rows, header + 1, sorted(numeric), trained)
+
+
+def _skip_subheaders(
+    rows: Sequence[Row], start: int, numeric: Sequence[int], trained: dict[int, Column]
+) -> int:
+    """Move `start` past up to three rows of dashes or questions, and one of units. The last row is data."""
+    last = len(rows) - 1
+    limit = min(last, start + 3)
+    while start < limit and _is_dashes_or_questions(rows[start], rows[start + 1 :], numeric):
+        start += 1
+    if start < last:
+        row = rows[start]
+        is_as_in_training = any(row[i] for i in trained) and all(
+            row[i] == trained[i].caption for i in trained
+        )
+        if is_as_in_training or _is_units(row, rows[start + 1 :], numeric):
+            start += 1
+    return start
+
+
+def _is_mostly_values(cells: Row) -> bool:
+    present = [cell for cell in cells if cell not in MISSING_VALUE]
+    return 2 * sum(map(_is_word, present)) < len(present)
+
+
+def _is_word(cell: str) -> bool:
+    return cell not in MISSING_VALUE and not VALUE.fullmatch(cell)
+
+
+def _row_with_known_names(rows: Sequence[Row], known: set[str]) -> int | None:
+    """Find the row that has most of the names that a model expects."""
+    hits = [len(known.intersection(row)) for row in rows[:MAX_TITLES]]
+    return hits.index(max(hits)) if 2 * max(hits) > len(known) else None
+
+
+def _row_with_most_names(rows: Sequence[Row], numeric: Sequence[int], width: int) -> int | None:
+    """Of the rows above the data that have names where it has numbers, find the first with the most."""
+    usual_count = median_high(sum(map(bool, row)) for row in rows)
+    name_counts: dict[int, int] = {}
+    for position, row in enumerate(rows[:MAX_TITLES]):
+        if not _are_names(row, rows[position + 1 :], numeric):
+            if sum(map(bool, row)) >= min(3, usual_count):  # the data has begun
+                break
+        elif filled_length(row) > 1 or usual_count == 1:  # a lone first cell is a title
+            name_counts[position] = min(width, len(set(row) - {""}))
+            if name_counts[position] >= max(3, width - 1):
+                break
+    return max(name_counts, key=name_counts.__getitem__, default=None)
+
+
+def _are_names(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Tell whether a row names the numeric columns: with words, or with numbers in a regular sequence."""
+    cells = [row[i] for i in numeric if row[i]]
+    words = sum(_is_word(row[i]) or _stands_out(row[i], [other[i] for other in below]) for i in numeric)
+    if 2 * words >= max(1, len(cells)):
+        return True
+
+    numbers = [float(cell) for cell in cells if re.fullmatch(r"\d+(\.\d+)?", cell)]
+    steps = {after - before for before, after in pairwise(numbers)}
+    if not steps or min(steps) <= 0 or _has_levels(row, below, numeric):
+        return False
+    are_years = steps == {1} and 1900 <= numbers[0] <= 2100
+    are_positions = steps == {1} and numbers[0] == 0 and len(numbers) > 2  # as pandas writes them
+    follow_a_word = words > 0 and len(numbers) > 2  # as wavelengths do
+    are_evenly_spaced = len(steps) == 1 and len(numbers) > 5
+    return are_years or are_positions or follow_a_word or are_evenly_spaced
+
+
+def _stands_out(cell: str, below: Row) -> bool:
+    """Tell whether a cell such as `1st` or `2024-01` stands above nothing but plain numbers."""
+    if not below or cell in MISSING_VALUE or PLAIN_NUMBER.fullmatch(cell):
+        return False
+    return all(PLAIN_NUMBER.fullmatch(other) for other in below if other)
+
+
+def _is_dashes_or_questions(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Detect a line of dashes, or a survey's questions: different phrases wherever the data has numbers."""
+    filled = [cell for cell in row if cell]
+    if all(map(DASHES.fullmatch, filled)):  # short dashes may also be missing values
+        return all(len(cell) > 2 for cell in filled) or (len(filled) > 1 and row not in below)
+    words = {row[i] for i in numeric if _is_word(row[i]) and all(other[i] != row[i] for other in below)}
+    are_questions = len(words) == len(numeric) > 1 and any(re.match(r"\D+ \D", word) for word in words)
+    is_marked = any(map(SURVEY_MARK.fullmatch, row)) and not any(VALUE.fullmatch(row[i]) for i in numeric)
+    return (are_questions or is_marked) and not _has_levels(row, below, numeric)
+
+
+def _is_units(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Detect a row of units, such as `, kg, (EUR)`: no numbers, and nothing long."""
+    if not all(UNIT.fullmatch(cell) for cell in row if cell) or _has_levels(row, below, numeric):
+        return False
+    words = [row[i] for i in numeric if _is_word(row[i])]
+    if len(words) != 1:
+        return len(words) > 1
+    # One word may be a typing error in a row of data, so it needs more evidence.
+    is_only_word = len(row) > 1 and sum(map(_is_word, row)) == 1
+    return is_only_word and (len(below) > 1 or not all(row[i].isalpha() for i in numeric if row[i]))
+
+
+def _has_levels(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Tell whether some of the row's text recurs in its column, which marks the row as data."""
+    text = [i for i in set(range(len(row))).difference(numeric) if row[i] and not DASHES.fullmatch(row[i])]
+    return any(other[i] == row[i] for other in below if other != row for i in text)
+
+
+def _looks_like_data(row: Row, below: Sequence[Row], known: Sequence[Column]) -> bool:
+    """Tell data from names in a table without numbers: a value recurs in its column, or is a sentence."""
+    if known and all(re.fullmatch(r"column_\d+", column.name) for column in known):
+        return True  # the training file had no header either
+    others = [other for other in below if other != row]
+    recurring = sum(any(other[i] == cell for other in others) for i, cell in enumerate(row) if cell)
+    sentences = sum(cell.count(" ") > 3 for cell in row)
+    return recurring > 0 and 2 * (recurring + sentences) > len(row)
