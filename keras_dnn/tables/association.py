@@ -48,7 +48,7 @@ def spellings_differ(
 ) -> bool:
     """Test whether a row's spelling says more about a related column than its level does, by nested ANOVA.
 
-    Unlike `predicts`, this allows for the level, and notices a spelling that only a few rows have.
+    Unlike `predicts`, this allows for the level, and keeps its error rate however many levels there are.
     """
     from scipy.special import fdtrc  # the upper tail of the F distribution
 

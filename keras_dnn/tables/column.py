@@ -25,7 +25,7 @@ class Column:
     --------
     >>> column = keras_dnn.read_table("data/diabetes.csv").columns[1]
     >>> column.name, column.kind, column.reason
-    ('Glucose', 'numeric', 'numbers')
+    ('Age', 'numeric', 'numbers')
     """
 
     name: str

@@ -49,7 +49,7 @@ def identifier_reason(name: str, values: Floats, clues: Clues) -> str | None:
     clears them, since rows are often numbered in the order of their outcome.
     """
     words = name_words(name)
-    count = np.count_nonzero(~np.isnan(values))
+    count = int(np.count_nonzero(~np.isnan(values)))
     low = np.fmin.reduce(values)
     high = np.fmax.reduce(values)
     span = high - low + 1

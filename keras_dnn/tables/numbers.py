@@ -85,7 +85,8 @@ def fits_unit(numbers: Numbers, unit: str) -> Mask:
     if not unit:
         return matches(numbers.units, f"^{CURRENCY}?$")
     if unit in SCALES:  # 5 is not 5%, but 0 is 0%
-        return is_in(numbers.units, unit) | (is_in(numbers.units, "") & (numbers.point == 0))
+        is_bare_zero: Mask = is_in(numbers.units, "") & (numbers.point == 0)
+        return is_in(numbers.units, unit) | is_bare_zero
     return is_in(numbers.units, unit, "")
 
 

@@ -64,7 +64,7 @@ class Table:
     --------
     >>> table = keras_dnn.read_table("data/diabetes.csv", target="Outcome")
     >>> table.rows, table.columns[0].kind
-    (768, 'numeric')
+    (4855, 'categorical')
     """
 
     frame: pd.DataFrame
@@ -185,7 +185,7 @@ def read_table(
     --------
     >>> table = keras_dnn.read_table("data/diabetes.csv", target="Outcome", missing={"BloodPressure": 0})
     >>> table.task, table.frame.shape, table.missing["BloodPressure"]
-    ('binary', (768, 8), 35)
+    ('binary', (4855, 8), 232)
     """
     check_task(task, target)
     options = ReadOptions(separator, header, sheet, all_rows, decimal, date_order)

@@ -69,3 +69,11 @@ def test_versions_that_read_as_one_number_stay_apart():
     version = RNG.choice(["1.1", "1.10", "beta"], ROWS)
     table = read_table(pd.DataFrame({"v": version, "y": version == "1.10"}), target="y")
     assert levels(table, "v") == ["1.1", "1.10", "beta"]
+
+
+def test_chance_differences_among_many_levels_do_not_keep_spellings_apart():
+    towns = [spelling for k in range(100) for spelling in [f"Town{k}", f"TOWN{k}"] * 6]
+    y = np.random.default_rng(0).integers(2, size=len(towns))
+    y[:12] = [0, 1] * 6  # in one town of a hundred, the spelling happens to match the target
+    table = read_table(pd.DataFrame({"town": towns, "y": y}), target="y")
+    assert table.frame["town"].nunique() == 100
