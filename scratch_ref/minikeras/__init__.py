@@ -6,11 +6,23 @@
 4. `trainer`: compile, fit, evaluate and predict
 5. `tracer`: trace once, then replay
 
-The rest is plumbing, and tables under the names that Keras gives them. Look those up as you need them.
+The other modules are tables under the names that Keras gives them, and `compat` imitates Keras'
+conventions. Look those up as you need them.
 """
 
-from . import activations, callbacks, config, initializers, layers, losses, metrics, ops, optimizers, utils
-from . import regularizers as regularizers
+from . import (
+    activations,
+    callbacks,
+    config,
+    initializers,
+    layers,
+    losses,
+    metrics,
+    ops,
+    optimizers,
+    regularizers,
+    utils,
+)
 from .layer import Layer
 from .models import Model, Sequential
 from .symbols import Input
@@ -19,6 +31,8 @@ from .tracer import function
 
 backend = config
 
-__all__ = ["GradientTape", "Input", "Layer", "Model", "Sequential", "Tensor", "Variable", "function"]
-__all__ += ["activations", "callbacks", "config", "initializers", "layers", "losses", "metrics", "ops"]
-__all__ += ["backend", "optimizers", "utils"]
+__all__ = [
+    "GradientTape", "Input", "Layer", "Model", "Sequential", "Tensor", "Variable", "activations", "backend",
+    "callbacks", "config", "function", "initializers", "layers", "losses", "metrics", "ops", "optimizers",
+    "regularizers", "utils",
+]  # fmt: skip

@@ -18,16 +18,18 @@ ALIASES = {"swish": "silu", "hard_swish": "hard_silu"}
 
 
 def pairs() -> dict[str, reference.Activation]:
+    """Return the reference's element-wise activations by name, each a function with its derivative."""
     return reference.ACTIVATIONS | reference.RARER_ACTIVATIONS
 
 
 def from_table(name: str, pair: reference.Activation | None = None) -> Op:
+    """Make the op for a function and its derivative: by default the reference's pair of that name."""
     function, derivative = pair or pairs()[name]
     return Op(name, function, lambda g, y, x: g * derivative(x))
 
 
 def shifted(x: Array, axis: Any) -> Any:
-    """Subtracting the largest logit changes no probability, and keeps exp from overflowing."""
+    """Subtract the largest logit. That changes no probability, and keeps exp from overflowing."""
     return x - x.max(axis, keepdims=True, initial=-np.inf)
 
 
@@ -44,7 +46,7 @@ _softmax = Op(
 
 
 def keeping_logits(op: Op, logits: Tensor, **options: Any) -> Any:
-    """A probability remembers its logits, from which a cross-entropy can be computed without log(0)."""
+    """Apply the op and attach the logits to its result, so that a cross-entropy can avoid log(0)."""
     probabilities = op(logits, **options)
     probabilities._keras_logits = logits
     return probabilities
@@ -62,12 +64,14 @@ def leaky_relu(x: Any, negative_slope: float = 0.2) -> Any:
 
 
 def relu(x: Any, negative_slope: float = 0.0, max_value: Any = None, threshold: float = 0.0) -> Any:
+    """Apply Keras' general ReLU: a slope below the threshold, and x from there up to `max_value`."""
     if max_value is None and not threshold:
         return leaky_relu(x, negative_slope) if negative_slope else from_table("relu")(x)
     if (negative_slope, max_value, threshold) == (0, 6, 0):
         return from_table("relu6")(x)
     y = x * ops.greater(x, rounded(threshold))
-    y = y if max_value is None else ops.minimum(y, rounded(max_value))
+    if max_value is not None:
+        y = ops.minimum(y, rounded(max_value))
     return y - negative_slope * relu(threshold - x)
 
 
@@ -80,17 +84,26 @@ def sigmoid(x: Any) -> Any:
     return keeping_logits(from_table("sigmoid"), x)
 
 
+DEFINED_HERE: dict[str, Any] = {
+    "linear": linear,
+    "relu": relu,
+    "leaky_relu": leaky_relu,
+    "sigmoid": sigmoid,
+    "softmax": softmax,
+    "log_softmax": log_softmax,
+}
+
+
 def get(identifier: Any) -> Callable[..., Any]:
+    """Return the activation for a name or a function, and the identity for None."""
     if identifier is None or callable(identifier):
         return identifier or linear
-    own: dict[str, Any] = {"linear": linear, "relu": relu, "leaky_relu": leaky_relu, "sigmoid": sigmoid}
-    own |= {"softmax": softmax, "log_softmax": log_softmax}
-    name = one_of("activation", ALIASES.get(str(identifier), identifier), pairs() | own)
-    return own.get(name) or from_table(name)
+    name = one_of("activation", ALIASES.get(str(identifier), identifier), pairs() | DEFINED_HERE)
+    return DEFINED_HERE.get(name) or from_table(name)
 
 
 def __getattr__(name: str) -> Op:
-    """Makes `activations.tanh` mean `get("tanh")`."""
+    """Make `activations.tanh` mean `get("tanh")`."""
     if ALIASES.get(name, name) not in pairs():
         raise AttributeError(f"minikeras has no activation {name!r}")
     return from_table(ALIASES.get(name, name))

@@ -1,4 +1,4 @@
-"""The data of `fit` is a tuple (x, y, sample_weight), where x and y may be nests of arrays."""
+"""Prepare the data of `fit`, a tuple (x, y, sample_weight) in which x and y may be nests of arrays."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,40 +11,77 @@ from scratch_ref.errors import InputError
 from . import config
 from .utils import flatten, map_nest
 
+DEFAULT_BATCH_SIZE = 32  # as in Keras
 
-def arrays(x: Any, y: Any = None, sample_weight: Any = None) -> Any:
-    def converted(part: Any) -> Any:
-        if isinstance(part, dict):
-            return {name: np.asarray(item) for name, item in part.items()}
-        if part is not None and not hasattr(part, "__array__") and not isinstance(part, list | tuple):
-            raise InputError(f"minikeras takes arrays and frames; got a {type(part).__name__}")
-        several = isinstance(part, list | tuple) and all(np.ndim(p) and hasattr(p, "shape") for p in part)
-        return None if part is None else [*map(np.asarray, part)] if several else np.asarray(part)
 
-    data = converted(x), converted(y), None if sample_weight is None else np.asarray(sample_weight, float)
+def as_arrays(x: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    """Convert the data to arrays, and check that all have the same number of rows."""
+    if sample_weight is not None:
+        sample_weight = np.asarray(sample_weight, float)
+    data = as_nest_of_arrays(x), as_nest_of_arrays(y), sample_weight
     shapes = [part.shape for part in flatten(data) if part is not None]
-    if len({shape[:1] for shape in shapes}) != 1 or shapes[0][:1] in ((), (0,)):
+    row_counts = {shape[0] if shape else 0 for shape in shapes}
+    if len(row_counts) != 1 or 0 in row_counts:
         raise InputError(f"x, y and sample_weight must have equal numbers of rows; got the shapes {shapes}")
     return data
 
 
-def count(data: Any) -> int:
+def as_nest_of_arrays(part: Any) -> Any:
+    """Convert x or y. A list of arrays is several inputs, and a list of numbers or lists is one array."""
+    if part is None:
+        return None
+    if isinstance(part, dict):
+        return {name: np.asarray(item) for name, item in part.items()}
+    if isinstance(part, list | tuple):
+        if all(getattr(item, "shape", ()) for item in part):
+            return [np.asarray(item) for item in part]
+    elif not hasattr(part, "__array__"):
+        raise InputError(f"minikeras takes arrays and frames; got a {type(part).__name__}")
+    return np.asarray(part)
+
+
+def count_rows(data: Any) -> int:
     return len(flatten(data)[0])
 
 
-def rows(data: Any, which: Any) -> Any:
-    return map_nest(lambda part: None if part is None else part[which], data)
+def take_rows(data: Any, rows: Any) -> Any:
+    return map_nest(lambda part: None if part is None else part[rows], data)
 
 
-def batches(data: Any, batch_size: int | None, shuffle: bool = False) -> Iterator[Any]:
-    m, size = count(data), whole_number("batch_size", 32 if batch_size is None else batch_size)
-    order = config.random.permutation(m) if shuffle else np.arange(m)
-    return (rows(data, order[start : start + size]) for start in range(0, m, size))
+def split_validation(data: Any, validation_split: float, validation_data: Any) -> tuple[Any, Any]:
+    """Return the training data and the validation data, or None. A split takes the last rows, unshuffled."""
+    if validation_data:
+        return data, as_arrays(*validation_data)
+    if not validation_split:
+        return data, None
+    m = count_rows(data)
+    cut = int(m * (1 - validation_split))
+    if not 0 < cut < m:
+        raise InputError(f"validation_split must leave rows on both sides; got {validation_split}")
+    return take_rows(data, slice(cut)), take_rows(data, slice(cut, None))
 
 
-def weighted_by_class(data: Any, class_weight: dict[int, float]) -> Any:
+def weight_by_class(data: Any, class_weight: dict[int, float]) -> Any:
+    """Turn class weights into sample weights."""
     x, y, sample_weight = data
     if sample_weight is not None or not isinstance(y, np.ndarray):
         raise InputError("class_weight needs a single output, and no sample_weight")
-    labels = y.argmax(-1) if y.size > len(y) else y.ravel().round()
+    is_one_hot = y.size > len(y)
+    labels = y.argmax(-1) if is_one_hot else y.ravel().round()
     return x, y, np.array([class_weight.get(int(label), 1.0) for label in labels])
+
+
+def batches(data: Any, batch_size: int | None, shuffle: bool = False) -> Iterator[Any]:
+    """Yield one epoch's batches. The last may be short."""
+    m = count_rows(data)
+    size = whole_number("batch_size", DEFAULT_BATCH_SIZE if batch_size is None else batch_size)
+    order = config.random.permutation(m) if shuffle else np.arange(m)
+    for start in range(0, m, size):
+        yield take_rows(data, order[start : start + size])
+
+
+def concatenate(batch_outputs: list[Any]) -> Any:
+    """Join the batches' nests of tensors into one nest of arrays."""
+    by_output = zip(*map(flatten, batch_outputs), strict=True)
+    arrays = (np.concatenate([y.value for y in tensors]) for tensors in by_output)
+    return map_nest(lambda _: next(arrays), batch_outputs[0])

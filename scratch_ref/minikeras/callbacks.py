@@ -1,6 +1,5 @@
 """A callback is an object whose methods `fit` calls as it goes. Even the history is one."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from math import inf
 from typing import Any
@@ -11,6 +10,8 @@ Logs = dict[str, float]
 
 
 class Callback:
+    """The hooks that `fit` calls. A subclass overrides those that it needs."""
+
     model: Any
 
     def on_train_begin(self, logs: Logs) -> None: ...
@@ -20,18 +21,33 @@ class Callback:
     def on_train_end(self, logs: Logs) -> None: ...
 
 
-def broadcaster(model: Any, callbacks: list[Callback]) -> Callable[..., Any]:
-    """A function that calls the named method of every callback."""
-    hooks = [name for name in vars(Callback) if name.startswith("on_")]
-    for callback in callbacks:
-        callback.model = model
-        for name in dir(callback):
-            if name.startswith("on_"):
-                one_of("a callback's method", name, hooks)
-    return lambda hook, *arguments: [getattr(callback, hook)(*arguments) for callback in callbacks]
+class CallbackList:
+    """The callbacks of one `fit`. One with a hook that would never be called is refused."""
+
+    def __init__(self, model: Any, callbacks: list[Callback]) -> None:
+        self.callbacks = callbacks
+        for callback in callbacks:
+            callback.model = model
+            for name in hook_names(callback):
+                one_of("a callback's method", name, hook_names(Callback))
+
+    def call(self, hook: str, *arguments: Any) -> None:
+        """Call the named method of every callback."""
+        for callback in self.callbacks:
+            getattr(callback, hook)(*arguments)
+
+
+def hook_names(callback: object) -> list[str]:
+    return [name for name in dir(callback) if name.startswith("on_")]
+
+
+def format_logs(logs: Logs) -> str:
+    return " - ".join(f"{name}: {value:.4f}" for name, value in logs.items())
 
 
 class History(Callback):
+    """Keeps each epoch's losses and metrics."""
+
     def __init__(self) -> None:
         self.epoch: list[int] = []
         self.history: dict[str, list[float]] = {}
@@ -44,6 +60,8 @@ class History(Callback):
 
 @dataclass
 class EarlyStopping(Callback):
+    """Stops training once the monitored score has not improved for `patience` epochs."""
+
     monitor: str = "val_loss"
     min_delta: float = 0
     patience: int = 0
@@ -54,16 +72,21 @@ class EarlyStopping(Callback):
 
     def on_train_begin(self, logs: Logs) -> None:
         mode = one_of("mode", self.mode, ("auto", "min", "max"))
-        self.sign = -1 if mode == "max" or (mode == "auto" and "acc" in self.monitor) else 1
-        self.lowest, self.best_epoch, self.stopped_epoch = inf, 0, 0
+        higher_is_better = mode == "max" or (mode == "auto" and "acc" in self.monitor)
+        self.sign = -1 if higher_is_better else 1
+        self.lowest = inf
+        self.best_epoch = self.stopped_epoch = 0
         self.best_weights = None
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         current = self.sign * logs[one_of("monitor", self.monitor, logs)]
         if current < self.lowest - abs(self.min_delta):
-            self.lowest, self.best_epoch, self.best_weights = current, epoch, self.model.get_weights()
+            self.lowest = current
+            self.best_epoch = epoch
+            self.best_weights = self.model.get_weights()
         elif epoch - self.best_epoch >= self.patience:
-            self.stopped_epoch, self.model.stop_training = epoch, True
+            self.stopped_epoch = epoch
+            self.model.stop_training = True
             if self.verbose:
                 print(f"Epoch {epoch + 1}: early stopping")
 

@@ -14,6 +14,7 @@ _names: Counter[str] = Counter()
 
 
 def floatx() -> str:
+    """Return the default dtype."""
     return _floatx
 
 
@@ -23,27 +24,31 @@ def set_floatx(value: str) -> None:
 
 
 def float_dtype(dtype: str | None) -> str:
+    """Return the dtype after checking it, or the default for None."""
     return one_of("dtype", dtype or _floatx, ("float32", "float64"))
 
 
 def rounded(constant: Any) -> Any:
-    """Keras sends many of its Python constants through float32, even in a float64 model."""
+    """Round a constant to float32, as Keras does even in a float64 model. An array is left exact."""
     return constant if isinstance(constant, np.ndarray) else np.float32(constant).tolist()
 
 
 def generator(seed: int | None) -> np.random.Generator:
+    """Return a generator with this seed, or the shared one for None."""
     return random if seed is None else np.random.default_rng(seed)
 
 
 def snake_case(name: str) -> str:
+    """Turn LeakyReLU into leaky_re_lu, as Keras does for its default names."""
     return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def fresh_name(kind: str) -> str:
-    """dense, dense_1, dense_2, …"""
+    """Return the next default name for a kind of layer: dense, dense_1, dense_2, …"""
     _names[kind] += 1
     return f"{snake_case(kind)}_{_names[kind] - 1}".removesuffix("_0")
 
 
 def clear_session() -> None:
+    """Start the default names afresh."""
     _names.clear()

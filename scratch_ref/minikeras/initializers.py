@@ -14,6 +14,8 @@ from .config import generator, snake_case
 
 Initializer = Callable[[tuple[int, ...]], Array]
 
+TRUNCATED_DEVIATION = 0.87962566  # of a standard normal distribution that is cut off at ±2
+
 
 def Constant(value: Any = 0.0) -> Initializer:
     return lambda shape: np.full(shape, value)
@@ -27,34 +29,51 @@ def RandomNormal(mean: float = 0.0, stddev: float = 0.05, seed: int | None = Non
     return lambda shape: generator(seed).normal(mean, stddev, shape)
 
 
-def scaled(variance: Callable[[int, int], float], uniform: bool, seed: int | None = None) -> Initializer:
-    """Draws with a variance that depends on the numbers of inputs and outputs."""
+def variance_scaling(scale: float, mode: str, distribution: str, seed: int | None = None) -> Initializer:
+    """Draw with the variance scale / fan, where the fan counts a layer's inputs, or averages in its units."""
 
     def draw(shape: tuple[int, ...]) -> Array:
-        fans = [prod(shape[:-2]) * n for n in shape[-2:]] or [1]  # for a kernel, just its shape
-        random, deviation = generator(seed), sqrt(variance(fans[0], fans[-1]))
-        if uniform:
+        fans = [prod(shape[:-2]) * size for size in shape[-2:]] or [1]  # for a Dense kernel, just its shape
+        fan = fans[0] if mode == "fan_in" else (fans[0] + fans[-1]) / 2
+        deviation = sqrt(scale / fan)
+        random = generator(seed)
+        if distribution == "uniform":
             return random.uniform(-1, 1, shape) * sqrt(3) * deviation
-        draws = random.normal(size=2 * prod(shape) + 50)  # Keras cuts off the tails, and widens the rest
-        return draws[abs(draws) < 2][: prod(shape)].reshape(shape) * deviation / 0.87962566
+        size = prod(shape)
+        draws = random.normal(size=2 * size + 50)  # with plenty to spare, since the tails are dropped
+        truncated = draws[abs(draws) < 2][:size].reshape(shape)
+        return truncated * deviation / TRUNCATED_DEVIATION
 
     return draw
 
 
-Zeros, Ones = partial(Constant, 0.0), partial(Constant, 1.0)
-GlorotNormal, GlorotUniform = (partial(scaled, lambda n, units: 2 / (n + units), u) for u in (False, True))
-HeNormal, HeUniform = (partial(scaled, lambda n, units: 2 / n, u) for u in (False, True))
-LecunNormal, LecunUniform = (partial(scaled, lambda n, units: 1 / n, u) for u in (False, True))
+Zeros = partial(Constant, 0.0)
+Ones = partial(Constant, 1.0)
+GlorotNormal = partial(variance_scaling, 1, "fan_avg", "normal")
+GlorotUniform = partial(variance_scaling, 1, "fan_avg", "uniform")
+HeNormal = partial(variance_scaling, 2, "fan_in", "normal")
+HeUniform = partial(variance_scaling, 2, "fan_in", "uniform")
+LecunNormal = partial(variance_scaling, 1, "fan_in", "normal")
+LecunUniform = partial(variance_scaling, 1, "fan_in", "uniform")
 
 NAMED: dict[str, Callable[[], Initializer]] = {
-    **{"zeros": Zeros, "ones": Ones, "uniform": RandomUniform, "normal": RandomNormal},
-    **{"glorot_normal": GlorotNormal, "he_normal": HeNormal, "lecun_normal": LecunNormal},
-    **{"glorot_uniform": GlorotUniform, "he_uniform": HeUniform, "lecun_uniform": LecunUniform},
+    "zeros": Zeros,
+    "ones": Ones,
+    "uniform": RandomUniform,
+    "normal": RandomNormal,
+    "glorot_normal": GlorotNormal,
+    "he_normal": HeNormal,
+    "lecun_normal": LecunNormal,
+    "glorot_uniform": GlorotUniform,
+    "he_uniform": HeUniform,
+    "lecun_uniform": LecunUniform,
 }
-globals().update(NAMED)  # as in `initializers.he_normal()`
+globals().update(NAMED)  # Keras has these spellings too, as in `initializers.he_normal()`
 
 
 def get(identifier: Any) -> Any:
+    """Return the initializer for a name or a function."""
     if callable(identifier):
         return identifier
-    return NAMED[one_of("initializer", snake_case(str(identifier)).removeprefix("random_"), NAMED)]()
+    name = snake_case(str(identifier)).removeprefix("random_")
+    return NAMED[one_of("initializer", name, NAMED)]()

@@ -5,46 +5,55 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from scratch_ref.checks import float32_value, whole_number
 from scratch_ref.dropout import draw_mask
 
 from . import activations, config, initializers, ops, regularizers
-from .layer import Layer, Shape
+from .layer import Layer
 from .symbols import Input, InputLayer
 from .tape import Op, Tensor
-from .utils import flatten
+from .utils import Shape, flatten
 
 __all__ = ["Input", "InputLayer", "Layer"]
 
 
-def recipe(initializer: Any, regularizer: Any) -> dict[str, Any]:
-    """How to make a weight, once its shape is known."""
+def weight_options(initializer: Any, regularizer: Any) -> dict[str, Any]:
+    """Look up the options of `add_weight` now, so that a wrong name fails before the first call."""
     return {"initializer": initializers.get(initializer), "regularizer": regularizers.get(regularizer)}
 
 
 class Dense(Layer):
+    """A fully connected layer: activation(x @ kernel + bias)."""
+
     def __init__(
         self, units: int, activation: Any = None, use_bias: bool = True,
         kernel_initializer: Any = "glorot_uniform", bias_initializer: Any = "zeros",
         kernel_regularizer: Any = None, bias_regularizer: Any = None, **common: Any,
     ) -> None:  # fmt: skip
         super().__init__(**common)
-        self.units, self.use_bias = whole_number("units", units), use_bias
+        self.units = whole_number("units", units)
+        self.use_bias = use_bias
         self.activation = activations.get(activation)
-        self.kernel_recipe = recipe(kernel_initializer, kernel_regularizer)
-        self.bias_recipe = recipe(bias_initializer, bias_regularizer)
+        self.kernel_options = weight_options(kernel_initializer, kernel_regularizer)
+        self.bias_options = weight_options(bias_initializer, bias_regularizer)
 
     def build(self, input_shape: Shape) -> None:
-        self.kernel = self.add_weight((input_shape[-1], self.units), name="kernel", **self.kernel_recipe)
+        self.kernel = self.add_weight((input_shape[-1], self.units), name="kernel", **self.kernel_options)
         if self.use_bias:
-            self.bias = self.add_weight((self.units,), name="bias", **self.bias_recipe)
+            self.bias = self.add_weight((self.units,), name="bias", **self.bias_options)
 
     def call(self, x: Tensor) -> Any:
-        return self.activation(x @ self.kernel + self.bias if self.use_bias else x @ self.kernel)
+        z = x @ self.kernel
+        if self.use_bias:
+            z = z + self.bias
+        return self.activation(z)
 
 
 class Embedding(Layer):
+    """A table with a learned vector for each integer id."""
+
     autocast = False
 
     def __init__(
@@ -53,20 +62,23 @@ class Embedding(Layer):
     ) -> None:  # fmt: skip
         super().__init__(**common)
         self.size = whole_number("input_dim", input_dim), whole_number("output_dim", output_dim)
-        self.recipe = recipe(embeddings_initializer, embeddings_regularizer)
+        self.table_options = weight_options(embeddings_initializer, embeddings_regularizer)
 
     def build(self, input_shape: Shape) -> None:
-        self.embeddings = self.add_weight(self.size, name="embeddings", **self.recipe)
+        self.embeddings = self.add_weight(self.size, name="embeddings", **self.table_options)
 
     def call(self, ids: Tensor) -> Any:
         return ops.lookup(self.embeddings, ids)
 
 
 class Dropout(Layer):
+    """In training, sets a random share of its inputs to 0, and scales the rest up to keep their mean."""
+
     def __init__(self, rate: float, *, seed: int | None = None, **common: Any) -> None:
         super().__init__(**common)
-        self.rate, random = rate, config.generator(seed)
         float32_value("rate", rate, below=1)
+        self.rate = rate
+        random = config.generator(seed)
         # An op, and a stateful one, or a trace would replay its first mask for ever.
         self.mask = Op("mask", lambda x: draw_mask(self.rate, x.shape, random, x.dtype), stateful=True)
 
@@ -83,11 +95,12 @@ class Standardizing(Layer):
 
     def build(self, input_shape: Shape) -> None:
         rank = len(input_shape)
-        self.axes = tuple(sorted(range(rank)[axis] for axis in self.axis))
+        self.axes = tuple(sorted(normalize_axis_tuple(self.axis, rank)))
         self.other_axes = tuple(axis for axis in range(rank) if axis not in self.axes)
         self.size = tuple(input_shape[axis] for axis in self.axes)
 
     def lined_up(self, statistic: Any) -> Any:
+        """Give a statistic axes of size 1, so that it broadcasts against the input."""
         return ops.expand_dims(statistic, axis=self.other_axes)
 
 
@@ -111,12 +124,14 @@ class Normalization(Standardizing):
         self.add_weight((), "zeros", name="count", trainable=False)  # unused, but among Keras' weights
 
     def adapt(self, data: Any) -> None:
+        """Measure the mean and variance of the data."""
         data = np.asarray(data)
-        self(data[:0])
+        self(data[:0])  # builds the layer
         self.set_weights([data.mean(self.other_axes), data.var(self.other_axes), np.zeros(())])
 
     def call(self, x: Tensor) -> Any:
-        mean, deviation = self.mean, ops.maximum(ops.sqrt(self.variance), 1e-7)
+        mean = self.mean
+        deviation = ops.maximum(ops.sqrt(self.variance), 1e-7)
         if self.axes:
             mean, deviation = self.lined_up(mean), self.lined_up(deviation)
         return mean + x * deviation if self.invert else (x - mean) / deviation
@@ -129,7 +144,9 @@ class LayerNormalization(Standardizing):
         self, axis: Any = -1, epsilon: float = 1e-3, center: bool = True, scale: bool = True, **common: Any
     ) -> None:
         super().__init__(axis, **common)
-        self.epsilon, self.center, self.scale = epsilon, center, scale
+        self.epsilon = epsilon
+        self.center = center
+        self.scale = scale
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
@@ -141,12 +158,15 @@ class LayerNormalization(Standardizing):
 
     def standardized(self, x: Tensor, mean: Tensor, variance: Tensor) -> Any:
         x = (x - mean) / ops.sqrt(variance + self.epsilon)
-        x = x * self.lined_up(self.gamma) if self.scale else x
-        return x + self.lined_up(self.beta) if self.center else x
+        if self.scale:
+            x = x * self.lined_up(self.gamma)
+        if self.center:
+            x = x + self.lined_up(self.beta)
+        return x
 
 
 class BatchNormalization(LayerNormalization):
-    """The same, but for each unit over the batch. Outside training, moving averages stand in for a batch."""
+    """Standardises each unit over the batch. Outside training, moving averages stand in for a batch."""
 
     def __init__(self, axis: int = -1, momentum: float = 0.99, *rest: Any, **common: Any) -> None:
         super().__init__(axis, *rest, **common)
@@ -168,6 +188,7 @@ class BatchNormalization(LayerNormalization):
 
 
 def moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """Return the mean and the variance over the axes."""
     mean = ops.mean(x, axis=axes, keepdims=True)
     return mean, ops.mean(ops.square(x - mean), axis=axes, keepdims=True)
 
@@ -177,7 +198,8 @@ class PReLU(Layer):
 
     def __init__(self, alpha_initializer: Any = "zeros", *, shared_axes: Any = None, **common: Any) -> None:
         super().__init__(**common)
-        self.alpha_initializer, self.shared_axes = alpha_initializer, flatten(shared_axes)
+        self.alpha_initializer = alpha_initializer
+        self.shared_axes = flatten(shared_axes)
 
     def build(self, input_shape: Shape) -> None:
         shape = tuple(1 if axis in self.shared_axes else n for axis, n in enumerate(input_shape))
@@ -192,7 +214,7 @@ class Lambda(Layer):
 
     def __init__(self, function: Any, *, kind: str = "Lambda", name: str = "", **common: Any) -> None:
         super().__init__(name=name or config.fresh_name(kind), **common)
-        self.function, self.kind = function, kind
+        self.function = function
 
     def call(self, inputs: Any) -> Any:
         return self.function(inputs)
@@ -239,12 +261,18 @@ def Concatenate(axis: int = -1, **common: Any) -> Layer:
     return Lambda(lambda xs: ops.concatenate(xs, axis), kind="Concatenate", **common)
 
 
+def expand_to_rank(x: Tensor, rank: int) -> Any:
+    """Insert axes of size 1 just after the batch's, where NumPy's broadcasting would put them before it."""
+    missing = rank - len(x.shape)
+    return ops.expand_dims(x, axis=tuple(range(1, 1 + missing))) if missing else x
+
+
 def merging(kind: str, merge: Any) -> Any:
-    """An input with fewer axes gains them just after the batch's, where NumPy would put them before."""
+    """Return the constructor of a layer that merges a list of tensors element by element."""
 
     def merged(xs: list[Tensor]) -> Any:
-        missing = [range(1, 1 + max(len(y.shape) for y in xs) - len(x.shape)) for x in xs]
-        return merge([ops.expand_dims(x, axis=(*m,)) if m else x for x, m in zip(xs, missing, strict=True)])
+        rank = max(len(x.shape) for x in xs)
+        return merge([expand_to_rank(x, rank) for x in xs])
 
     return lambda **common: Lambda(merged, kind=kind, **common)
 
@@ -255,9 +283,11 @@ Multiply = merging("Multiply", lambda xs: reduce(ops.multiply, xs))
 Average = merging("Average", lambda xs: reduce(ops.add, xs) / len(xs))
 
 
-def applied(layer: Any) -> Any:
-    """`add([a, b])` is short for `Add()([a, b])`."""
+def as_function(layer: Any) -> Any:
+    """Turn a layer class into a function: `add([a, b])` is short for `Add()([a, b])`."""
     return lambda inputs, *arguments, **options: layer(*arguments, **options)(inputs)
 
 
-add, subtract, multiply, average, concatenate = map(applied, (Add, Subtract, Multiply, Average, Concatenate))
+add, subtract, multiply, average, concatenate = map(
+    as_function, (Add, Subtract, Multiply, Average, Concatenate)
+)

@@ -4,73 +4,53 @@ from typing import Any
 
 from scratch_ref.errors import InputError
 
-from . import ops
-from .layer import Layer, Shape
-from .symbols import Input, InputLayer, Symbol, sort
-from .tape import Op, Tensor
-from .trainer import Trainer, matched
-from .utils import flatten, map_nest
+from .compat.model_base import ModelBase, implied_input, sort_like_keras
+from .layer import Layer
+from .symbols import Input, InputLayer, Symbol, depth_first_search
+from .tape import Op
+from .trainer import Trainer
+from .utils import Shape, flatten, map_nest
 
 
-class Model(Trainer):
-    """`Model(inputs, outputs)`, or a subclass with a `call` of its own."""
+class Model(Trainer, ModelBase):
+    """A network: `Model(inputs, outputs)`, or a subclass with a `call` of its own."""
 
     def __init__(self, inputs: Any = None, outputs: Any = None, **common: Any) -> None:
         super().__init__(**common)
-        self.graph_layers: list[Any] = []
+        self.graph_layers = []
         if inputs is not None:
             self.connect(inputs, outputs)
-        self.autocast = inputs is None and not isinstance(self, Sequential)  # or else each Input decides
 
     def connect(self, inputs: Any, outputs: Any) -> None:
-        self.inputs, self.outputs = flatten(inputs), flatten(outputs)
-        if not all(isinstance(x, Symbol) for x in self.inputs + self.outputs):
-            raise InputError("a model's inputs and outputs must be symbols, which start from an Input")
-        self.input, self.output = inputs, outputs
-        self.input_names, self.output_names = names(inputs), names(outputs)
-        nodes, operations = sort(self.outputs, self.inputs)
-        self.nodes = [node for node in nodes if node not in {x.node for x in self.inputs}]
-        if missing := [node.operation.name for node in self.nodes if not node.parents]:
-            raise InputError(f"the outputs depend on {missing[0]}, which is not among the model's inputs")
-        self.graph_layers = [layer for layer in operations if not isinstance(layer, Op)]
-        self.built = True
-        if not self.trainable:
-            self.trainable = False  # which freezes the layers too
+        """Collect the nodes that lead from the inputs to the outputs, in an order in which they can run."""
+        self.set_inputs_and_outputs(inputs, outputs)
+        reached, finished = depth_first_search(self.outputs, self.inputs)
+        nodes, operations = sort_like_keras(reached, finished)  # `finished` would run just as well
+        input_nodes = {x.node for x in self.inputs}
+        self.nodes = [node for node in nodes if node not in input_nodes]
+        for node in self.nodes:
+            if not node.parents:
+                name = node.operation.name
+                raise InputError(f"the outputs depend on {name}, which is not among the model's inputs")
+        self.graph_layers = [operation for operation in operations if not isinstance(operation, Op)]
+        self.mark_built()
 
     def call(self, inputs: Any) -> Any:
+        """Run the nodes in order, with a dict from each symbol to its real value."""
         if not self.graph_layers:
             return super().call(inputs)
-        given = matched(inputs if isinstance(inputs, dict) else flatten(inputs), self.input_names)
-        if None in given:
-            raise InputError(f"the input {self.input_names[given.index(None)]} is missing")
-        values = {symbol: conformed(x, symbol) for symbol, x in zip(self.inputs, given, strict=True)}
+        values = self.match_inputs(inputs)
         for node in self.nodes:
             arguments = map_nest(lambda x: values[x] if isinstance(x, Symbol) else x, node.arguments)
             results = node.operation(*arguments, **node.options)
             values.update(zip(flatten(node.outputs), flatten(results), strict=True))
-        outputs = map_nest(values.get, self.output)
-        return outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
-
-    @property
-    def layers(self) -> list[Any]:
-        return self.graph_layers or self.family()[1:]
-
-    def get_layer(self, name: str | None = None, index: int | None = None) -> Any:
-        for i, layer in enumerate(self.layers):
-            if layer.name == name or index in (i, i - len(self.layers)):
-                return layer
-        raise InputError(f"{self.name} has no layer {name or index!r}")
-
-    def summary(self) -> None:
-        print(f'Model: "{self.name}"')
-        for layer in self.layers:
-            shape = map_nest(lambda y: getattr(y, "shape", "?"), getattr(layer, "output", None))
-            print(f"{layer.name:<28}{shape!s:<24}{sum(w.value.size for w in layer.weights):>10,}")
-        print(f"Total params: {self.count_params():,}")
+        return self.collect_outputs(values)
 
 
 class Sequential(Model):
-    """Calls each layer on the last one's symbol, as soon as the input's shape is known."""
+    """A chain: it calls each layer on the last one's symbol, as soon as the input's shape is known."""
+
+    autocast = False  # its Input sets the dtype
 
     def __init__(self, layers: Any = (), **common: Any) -> None:
         super().__init__(**common)
@@ -80,39 +60,29 @@ class Sequential(Model):
             self.add(layer)
 
     def add(self, layer: Any) -> None:
-        if isinstance(layer, InputLayer | Symbol):
-            self.start = layer.output if isinstance(layer, InputLayer) else layer
-            return
-        if self.start is None and not self.stack:
-            shape = layer.inputs[0].shape[1:] if hasattr(layer, "inputs") else layer.declared_shape
-            self.start = None if shape is None else Input(shape, dtype=layer.dtype)
-        self.stack.append(layer)
-        if self.start is not None:
-            self.connect(self.start, layer(self.output if self.graph_layers else self.start))
+        """Append a layer, or set the input."""
+        if isinstance(layer, InputLayer):
+            self.start = layer.output
+        elif isinstance(layer, Symbol):
+            self.start = layer
+        else:
+            if self.start is None and not self.stack:
+                self.start = implied_input(layer)
+            self.stack.append(layer)
+            if self.start is not None:
+                end = self.output if self.graph_layers else self.start
+                self.connect(self.start, layer(end))
 
     def build(self, input_shape: Shape) -> None:
-        waiting, self.stack = self.stack, []
-        if not waiting:
+        """Connect the layers that were added before the input's shape was known."""
+        if not self.stack:
             raise InputError(f"{self.name} has no layers; add some first")
-        for layer in [Input(input_shape[1:], dtype=waiting[0].dtype), *waiting]:
+        waiting = self.stack
+        self.stack = []
+        self.start = Input(input_shape[1:], dtype=waiting[0].dtype)
+        for layer in waiting:
             self.add(layer)
 
     @property
     def layers(self) -> list[Any]:
         return self.stack
-
-
-def names(symbols: Any) -> list[str]:
-    return sorted(symbols) if isinstance(symbols, dict) else [x.name for x in flatten(symbols)]
-
-
-def conformed(x: Tensor, symbol: Symbol) -> Any:
-    """Give x the dtype of its Input. As in Keras, a last axis of size 1 may be missing, or spare."""
-    x, wanted = ops.cast(x, symbol.dtype), symbol.shape
-    if len(x.shape) == len(wanted) - 1 and wanted[-1] == 1:
-        x = x[..., None]
-    elif x.shape[len(wanted) :] == (1,):
-        x = x[..., 0]
-    if len(x.shape) != len(wanted) or any(n and k and n != k for n, k in zip(wanted, x.shape, strict=True)):
-        raise InputError(f"{symbol.name} takes the shape {wanted}; got {x.shape}")
-    return x

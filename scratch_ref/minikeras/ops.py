@@ -9,6 +9,7 @@ import numpy as np
 from scratch_ref.errors import InputError
 from scratch_ref.notation import Array
 
+from .compat.sparse_gradients import Lookup
 from .tape import Op, Tensor, add, divide, get_item, matmul, multiply, negative, power, scatter, subtract
 
 __all__ = ["add", "divide", "get_item", "matmul", "multiply", "negative", "power", "subtract"]
@@ -38,17 +39,18 @@ def cast(x: Any, dtype: str) -> Any:
 
 
 def spread(g: Array, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
-    """Every term of a sum gets the gradient of the sum."""
+    """Broadcast g back to the shape of x: every term of a sum gets the gradient of the sum."""
     return np.broadcast_to(g if keepdims or axis is None else np.expand_dims(g, axis), x.shape)
 
 
 def average(x: Array, **how: Any) -> Any:
+    """Take the mean, which is 0 for an empty batch."""
     total = x.sum(**how)
     return total / (x.size // (total.size or 1) or 1)  # np.mean would warn about a symbol's empty batch
 
 
 def along_axis(op: Op) -> Callable[..., Any]:
-    """Lets the axis, which is an option and no tensor, be given by position."""
+    """Wrap an op so that its axis, which is an option and no tensor, can be given by position."""
     return lambda x, axis=None, **options: op(x, axis=axis, **options)
 
 
@@ -82,33 +84,10 @@ def concatenate(xs: Any, axis: int = 0) -> Any:
 
 
 def in_range(ids: Array, count: int) -> Array:
+    """Return the ids as integers, after checking that each is from 0 to count − 1."""
     if (outside := ids[(ids <= -1) | ~(ids < count)]).size:
         raise InputError(f"an id or a label must be from 0 to {count - 1}; got {outside[0]}")
     return ids.astype(int)
-
-
-class Slices(Tensor):
-    """The gradient of a table, which TensorFlow keeps as one slice for each id that was looked up.
-
-    Keras' optimizers square those slices before they add up an id's repeats, so `squares` does the same.
-    """
-
-    squares: Tensor
-
-    def __add__(self, other: Any) -> Any:
-        total = add(self, other)
-        return sliced(total, self.squares + other.squares) if isinstance(other, Slices) else total
-
-
-def sliced(gradient: Any, squares: Tensor) -> Any:
-    gradient.__class__, gradient.squares = Slices, squares  # in place: a trace knows a tensor by identity
-    return gradient
-
-
-class Lookup(Op):
-    def backward(self, i: int) -> Any:
-        vjp = super().backward(i)
-        return lambda g, *rest: sliced(vjp(g, *rest), vjp(square(g), *rest))
 
 
 lookup = Lookup(

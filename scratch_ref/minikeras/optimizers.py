@@ -11,30 +11,38 @@ from scratch_ref.notation import Array
 from scratch_ref.optimizers import OPTIMIZERS
 
 from . import ops
+from .compat.sparse_gradients import Slices
 from .config import floatx, rounded
 from .tape import Op, Tensor, Variable
 
 
 class Optimizer:
+    """Applies gradients to weights, by the named rule of `scratch_ref.optimizers`."""
+
     def __init__(
         self, rule: str, learning_rate: float, weight_decay: float | None, **constants: float
     ) -> None:
         float32_value("learning_rate", learning_rate)
-        self.rule, self.learning_rate = OPTIMIZERS[rule], np.array(learning_rate, floatx()).item()
+        self.rule = OPTIMIZERS[rule]
+        self.learning_rate = np.array(learning_rate, floatx()).item()  # rounded as Keras stores it
         self.settings: Any = SimpleNamespace(weight_decay=rounded(weight_decay or 0), **constants)
         self.rules: dict[Variable, Any] = {}
 
     def apply_gradients(self, grads_and_vars: Iterable[tuple[Tensor | None, Variable]]) -> None:
+        """Update each weight that has a gradient. The update is an op, so that a trace repeats it."""
         for g, weight in grads_and_vars:
             if g is not None:
-                squares = g.squares if isinstance(g, ops.Slices) else ops.square(g)
+                squares = g.squares if isinstance(g, Slices) else ops.square(g)
                 Op("update", self.update, stateful=True)(weight, g, squares, weight=weight)
 
     def update(self, w: Array, g: Array, squares: Array, weight: Variable) -> None:
+        """Take one step on the array w in place. Each weight's rule keeps its own moving averages."""
         if weight not in self.rules:
             self.rules[weight] = self.rule(self.settings, w)
         rule = self.rules[weight]
-        rule.w, rule.epsilon, rule.square = w, vars(self.settings).get("epsilon"), lambda g: squares
+        rule.w = w
+        rule.epsilon = getattr(self.settings, "epsilon", None)
+        rule.square = lambda g: squares  # not always g²: see compat/sparse_gradients.py
         rule.step(g, self.learning_rate)
 
 
@@ -70,6 +78,7 @@ def AdamW(learning_rate: float = 0.001, weight_decay: float = 0.004, **rest: flo
 
 
 def get(identifier: Any) -> Any:
+    """Return the optimizer for a name or an Optimizer."""
     if isinstance(identifier, Optimizer):
         return identifier
     named: dict[str, Any] = {"sgd": SGD, "rmsprop": RMSprop, "adam": Adam, "adamw": AdamW}

@@ -12,6 +12,8 @@ from .tape import Tensor
 
 @dataclass
 class L1L2:
+    """The penalty l1 · Σ|x| + l2 · Σx²."""
+
     l1: float = 0.0
     l2: float = 0.0
 
@@ -31,6 +33,8 @@ l1, l2, l1_l2 = L1, L2, L1L2
 
 
 def get(identifier: Any) -> Any:
+    """Return the regularizer for a name or a function, and None for None."""
     if identifier is None or callable(identifier):
         return identifier
-    return L1() if one_of("regularizer", str(identifier).lower(), ("l1", "l2")) == "l1" else L2()
+    name = one_of("regularizer", str(identifier).lower(), ("l1", "l2"))
+    return L1() if name == "l1" else L2()

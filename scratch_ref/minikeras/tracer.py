@@ -5,70 +5,63 @@ Python does not run at all. So a `print` is seen once, and a loop is unrolled in
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from .graph_listing import GraphNode, list_nodes
 from .tape import TAPES, GradientTape, Step, Tensor, Variable
 from .utils import flatten, map_nest
 
 
 class Trace(GradientTape):
+    """A tape that will be played forwards."""
+
     is_trace = True
-
-
-class GraphNode(NamedTuple):
-    name: str
-    op: str  # an op's name, or "input", "variable" or "constant"
-    inputs: list[str]
-    shape: tuple[int, ...]
 
 
 @dataclass
 class Graph:
+    """A recorded call of a function: its input tensors, its steps and what it returned."""
+
     inputs: list[Tensor]
     steps: list[Step]
     outputs: Any
 
     def __call__(self, *arrays: Any) -> Any:
-        """What is neither an input nor made by a step is read as it is now: a variable or a constant."""
+        """Replay the steps on new inputs."""
         values = dict(zip(self.inputs, map(np.asarray, arrays), strict=True))
+
+        def value_of(x: Tensor) -> Any:
+            return values.get(x, x.value)  # a variable or a constant is read as it is now
+
         for op, inputs, options, output in self.steps:
-            values[output] = op.forward(*[values.get(x, x.value) for x in inputs], **options)
-        return refilled(self.outputs, lambda y: values.get(y, y.value))
+            values[output] = op.forward(*map(value_of, inputs), **options)
+        return replace_tensors(self.outputs, value_of)
 
     def optimized(self) -> "Graph":
-        """Keep only the steps that have to run again."""
-        changing, steps = set(self.inputs), []
-        for step in self.steps:  # a step on constants has its answer already: constant folding
+        """Return a graph with only the steps that have to run again."""
+        # Constant folding: a step on constants has its answer already.
+        changing = set(self.inputs)
+        for step in self.steps:
             if step.op.stateful or any(x in changing or isinstance(x, Variable) for x in step.inputs):
                 changing.add(step.output)
-                steps.append(step)
+        steps = [step for step in self.steps if step.output in changing]
+
+        # Pruning: a step whose answer nobody reads can go.
         needed = set(flatten(self.outputs))
-        for step in reversed(steps):  # and one whose answer nobody reads can go: pruning
+        for step in reversed(steps):
             if step.op.stateful or step.output in needed:
-                needed |= {step.output, *step.inputs}
-        return replace(self, steps=[step for step in steps if step.output in needed])
+                needed.update([step.output, *step.inputs])
+        steps = [step for step in steps if step.output in needed]
+        return Graph(self.inputs, steps, self.outputs)
 
     @property
     def nodes(self) -> list[GraphNode]:
-        """The graph as plain data, each node after those that it reads."""
-        found: dict[Tensor, GraphNode] = {}
-
-        def note(x: Tensor, op: str, inputs: list[str]) -> str:
-            node = GraphNode(f"{getattr(x, 'name', op)}:{len(found)}", op, inputs, x.shape)
-            return found.setdefault(x, node).name
-
-        for x in self.inputs:
-            note(x, "input", [])
-        for step in self.steps:
-            sources = [
-                note(x, "variable" if isinstance(x, Variable) else "constant", []) for x in step.inputs
-            ]
-            note(step.output, step.op.name, sources)
-        return list(found.values())
+        """The graph as plain data, to print or draw."""
+        return list_nodes(self.inputs, self.steps)
 
     @property
     def edges(self) -> list[tuple[str, str]]:
@@ -76,46 +69,62 @@ class Graph:
 
 
 class function:
-    """A decorator. It traces once for each signature: the tensors' shapes and dtypes, and other values."""
+    """A decorator that traces a function once for each signature, and from then on replays the trace."""
 
     def __init__(self, python_function: Callable[..., Any]) -> None:
         self.python_function = python_function
         self.traces: dict[Any, Graph] = {}  # by signature, as recorded
-        self.graphs: dict[Any, Graph] = {}  # and as replayed
+        self.graphs: dict[Any, Graph] = {}  # by signature, as optimised and replayed
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if TAPES.get():  # an outer tape or trace has to see the ops
             return self.python_function(*arguments, **options)
-        given = arguments, options
-        layout = repr(map_nest(lambda _: None, given))
-        signature = layout, *((x.shape, str(x.dtype)) if is_input(x) else x for x in flatten(given))
-        if signature in self.graphs:
-            return self.graphs[signature](*filter(is_input, flatten(given)))
 
-        arguments, options = fed = map_nest(lambda x: Tensor(np.array(x)) if is_input(x) else x, given)
+        given = (arguments, options)
+        signature = signature_of(given)
+        if signature in self.graphs:
+            return self.graphs[signature](*inputs_in(given))
+
+        # The trace gets tensors of its own, which stand for the inputs of every later call.
+        arguments, options = map_nest(lambda x: Tensor(np.array(x)) if is_input(x) else x, given)
         with Trace() as trace:
             outputs = self.python_function(*arguments, **options)
-        self.traces[signature] = Graph([*filter(is_input, flatten(fed))], trace.steps, outputs)
-        self.graphs[signature] = self.traces[signature].optimized()
-        return refilled(outputs, Tensor.numpy)
+        graph = Graph(inputs_in((arguments, options)), trace.steps, outputs)
+        self.traces[signature] = graph
+        self.graphs[signature] = graph.optimized()
+        return replace_tensors(outputs, Tensor.numpy)
 
     @property
     def traced(self) -> Graph:
-        """The latest trace, before the optimisation."""
-        return [*self.traces.values()][-1]
+        """The latest trace, as recorded."""
+        return list(self.traces.values())[-1]
 
     @property
     def optimized(self) -> Graph:
-        return [*self.graphs.values()][-1]
+        """The latest trace, as replayed."""
+        return list(self.graphs.values())[-1]
 
     def __get__(self, instance: Any, owner: Any) -> Any:
-        """On a method, `self` is one more argument."""
+        """Pass `self` on as one more argument, when the decorated function is a method."""
         return self if instance is None else partial(self, instance)
 
 
-def refilled(outputs: Any, value_of: Callable[[Tensor], Any]) -> Any:
-    return map_nest(lambda y: Tensor(value_of(y)) if isinstance(y, Tensor) else y, outputs)
+def signature_of(arguments: Any) -> tuple[Any, ...]:
+    """Return what must be equal for two calls to share a trace: shapes, dtypes and Python values."""
+    nesting = repr(map_nest(lambda _: None, arguments))
+    leaves = [(x.shape, str(x.dtype)) if is_input(x) else x for x in flatten(arguments)]
+    return nesting, *leaves
 
 
 def is_input(x: Any) -> bool:
+    """Tell whether a graph takes this argument as an input. Any other is fixed in the trace."""
     return isinstance(x, Tensor | np.ndarray) and not isinstance(x, Variable)
+
+
+def inputs_in(arguments: Any) -> list[Any]:
+    return [x for x in flatten(arguments) if is_input(x)]
+
+
+def replace_tensors(outputs: Any, value_of: Callable[[Tensor], Any]) -> Any:
+    """Copy a nest of outputs, with a new tensor for each that the trace holds."""
+    return map_nest(lambda y: Tensor(value_of(y)) if isinstance(y, Tensor) else y, outputs)
