@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from math import prod
 
 from scratch_ref.activations import ACTIVATIONS, LEAKY_SLOPE
 from scratch_ref.checks import float32_value, one_of, whole_number
 from scratch_ref.errors import InputError
 
+# These limits refuse a mistyped size before it exhausts the memory.
 MAX_LAYERS = 200
 MAX_PARAMETERS = 100_000_000
 
@@ -19,26 +21,56 @@ LOSSES = {  # the usual one comes first
     "regression": ("squared", "absolute", "huber", "poisson", "quantile"),
 }
 
+# Batch norm's constants are Keras' defaults.
 NORM_EPSILON = float32_value("epsilon", 1e-3)
 NORM_MOMENTUM = float32_value("momentum", 0.99)
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """`layer_sizes` is (n0, …, nL). Activation, dropout and batch norm apply to the hidden layers."""
+    """The description of a dense network, from which both the NumPy and the Keras one are built.
+
+    Parameters
+    ----------
+    layer_sizes : sequence of int
+        (n0, …, nL): the number of inputs, then the units of each layer.
+    activation : str or sequence of str
+        One for all hidden layers, or one for each: sigmoid, tanh, relu, leaky_relu, elu, selu, silu,
+        softplus or linear.
+    task : {"binary", "multiclass", "regression"}
+        Sets the output activation and the default loss.
+    dropout : float
+        The share of hidden units that training drops.
+    batch_norm : bool
+        Whether each hidden layer is normalised before its activation.
+    l2 : float
+        The cost gains l2 · ΣW².
+    slope : float
+        The slope of leaky_relu left of zero.
+    loss : str
+        "auto" is the task's usual one. A regression takes squared, absolute, huber, poisson or quantile.
+    quantile : float
+        The quantile that the quantile loss aims at.
+
+    Examples
+    --------
+    >>> arch = Architecture((3, 4, 1), "tanh")
+    >>> arch.shapes
+    {'W1': (4, 3), 'b1': (4, 1), 'W2': (1, 4), 'b2': (1, 1)}
+    """
 
     layer_sizes: Sequence[int]
-    activation: str | Sequence[str] = "relu"  # one for all hidden layers, or one each
+    activation: str | Sequence[str] = "relu"
     task: str = "binary"
-    dropout: float = 0.0  # the share of units dropped
+    dropout: float = 0.0
     batch_norm: bool = False
-    l2: float = 0.0  # the cost gains l2 · ΣW²
-    slope: float = LEAKY_SLOPE  # of leaky_relu, left of zero
-    loss: str = "auto"  # becomes the task's usual one
-    quantile: float = 0.5  # the one that the quantile loss aims at
+    l2: float = 0.0
+    slope: float = LEAKY_SLOPE
+    loss: str = "auto"
+    quantile: float = 0.5
 
     def __post_init__(self) -> None:
-        vars(self).update(
+        vars(self).update(  # the class is frozen, so plain assignment would fail
             layer_sizes=tuple(whole_number("a layer's size", n) for n in self.layer_sizes),
             activation=self.activation if isinstance(self.activation, str) else tuple(self.activation),
             task=one_of("task", self.task, LOSSES),
@@ -53,7 +85,8 @@ class Architecture:
         if not self.quantile:
             raise InputError("quantile must be above 0 and below 1; got 0")
         self._check_sizes()
-        for name in [self.activation] if isinstance(self.activation, str) else self.activation:
+        names = [self.activation] if isinstance(self.activation, str) else self.activation
+        for name in names:
             one_of("activation", name, ACTIVATIONS)
         if len(self.activations) != self.L - 1:
             raise InputError(
@@ -88,6 +121,7 @@ class Architecture:
         return "exponential" if self.loss == "poisson" else OUTPUT_ACTIVATIONS[self.task]
 
     def normalises(self, l: int) -> bool:
+        """Tell whether layer l has batch normalisation."""
         return self.batch_norm and l < self.L
 
     @cached_property
@@ -96,7 +130,8 @@ class Architecture:
         shapes = {}
         for l, (inputs, units) in enumerate(pairwise(self.layer_sizes), start=1):
             shapes[f"W{l}"] = (units, inputs)
-            for name in ("gamma", "beta", "mean", "variance") if self.normalises(l) else ("b",):
+            vectors = ("gamma", "beta", "mean", "variance") if self.normalises(l) else ("b",)
+            for name in vectors:
                 shapes[f"{name}{l}"] = (units, 1)
         return shapes
 
@@ -113,4 +148,4 @@ class Architecture:
     @cached_property
     def size(self) -> int:
         """How many numbers training learns."""
-        return sum(self.shapes[name][0] * self.shapes[name][1] for name in self.trainable)
+        return sum(prod(self.shapes[name]) for name in self.trainable)

@@ -8,12 +8,37 @@ from scratch_ref.notation import Array, Masks
 
 
 def draw_mask(rate: float, shape: tuple[int, ...], random: np.random.Generator, dtype: DTypeLike) -> Array:
-    """Kept units are scaled up, so that the expected activation is the same with and without dropout."""
-    return ((random.random(shape) >= rate) / (1 - rate)).astype(dtype)
+    """Draw a mask for inverted dropout: kept units are scaled up, so the expected activation is unchanged."""
+    kept = random.random(shape) >= rate
+    return (kept / (1 - rate)).astype(dtype)
 
 
 def dropout_masks(arch: Architecture, m: int, seed: int | None = 0, *, dtype: DTypeLike = "float64") -> Masks:
-    """A mask Dl of shape (nl, m) for each hidden layer; none if the network has no dropout."""
+    """Draw a dropout mask for each hidden layer.
+
+    Parameters
+    ----------
+    arch : Architecture
+        The network, with its dropout rate.
+    m : int
+        The number of examples.
+    seed : int or None
+    dtype : dtype
+
+    Returns
+    -------
+    dict of arrays
+        D1, D2, … of shape (nl, m): 0 for a dropped unit, and 1 / (1 − rate) for a kept one. The dict is
+        empty if the network has no dropout.
+
+    Examples
+    --------
+    >>> dropout_masks(Architecture((3, 2, 1), dropout=0.5), m=3)
+    {'D1': array([[2., 0., 0.],
+           [0., 2., 2.]])}
+    """
+    if not arch.dropout:
+        return {}
     random = np.random.default_rng(seed)
-    layers = range(1, arch.L) if arch.dropout else ()
-    return {f"D{l}": draw_mask(arch.dropout, (arch.layer_sizes[l], m), random, dtype) for l in layers}
+    hidden = range(1, arch.L)
+    return {f"D{l}": draw_mask(arch.dropout, (arch.layer_sizes[l], m), random, dtype) for l in hidden}

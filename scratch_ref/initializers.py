@@ -18,20 +18,40 @@ INITIALIZERS: dict[str, Callable[[int, int], float]] = {
     "zeros": lambda inputs, units: 0.0,
 }
 
-# The rest are relatives of ReLU, which halves the signal: He doubles it back.
+# The initializer for each activation. The rest are like ReLU, which halves the variance, and get He's.
 SUITED_TO = {"sigmoid": "glorot", "tanh": "glorot", "linear": "glorot", "selu": "lecun"}
 
 
 def initialize(
     arch: Architecture, seed: int | None = 0, *, initializer: str = "auto", dtype: DTypeLike = "float64"
 ) -> Parameters:
-    """Draw each W, and start the rest at their neutral value. "auto" suits each layer's activation."""
+    """Draw starting weights. Biases and batch norm's parameters start at their neutral values.
+
+    Parameters
+    ----------
+    arch : Architecture
+        The network.
+    seed : int or None
+    initializer : {"auto", "he", "glorot", "lecun", "small", "zeros"}
+        Sets the standard deviation of each W. "auto" picks the one that suits each layer's activation.
+    dtype : {"float64", "float32"}
+
+    Returns
+    -------
+    dict of arrays
+        W1, b1, W2, … with the shapes of `arch.shapes`.
+
+    Examples
+    --------
+    >>> initialize(Architecture((3, 4, 1)))["W1"].shape
+    (4, 3)
+    """
     one_of("initializer", initializer, ["auto", *INITIALIZERS])
     random = np.random.default_rng(seed)
-    parameters = {
-        name: np.full(shape, 1 if name.startswith(("gamma", "variance")) else 0, dtype)
-        for name, shape in arch.shapes.items()
-    }
+    parameters = {}
+    for name, shape in arch.shapes.items():
+        neutral = 1 if name.startswith(("gamma", "variance")) else 0
+        parameters[name] = np.full(shape, neutral, dtype)
     for l, activation in enumerate([*arch.activations, "linear"], start=1):
         method = SUITED_TO.get(activation, "he") if initializer == "auto" else initializer
         units, inputs = arch.shapes[f"W{l}"]

@@ -15,16 +15,17 @@ from scratch_ref.training.batches import Examples, ExampleSource
 
 
 def checked(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    """Convert values to an array, and check that it has this shape and is finite."""
     array = np.asarray(values, dtype)
     if array.shape != shape:
         raise InputError(f"{name} must have shape {shape}, with a row per unit; got {array.shape}")
-    if not np.isfinite([array.min(), array.max()]).all():
+    if not np.isfinite([array.min(), array.max()]).all():  # these two show any NaN, with no copy
         raise InputError(f"{name} must be finite; got NaN or infinity")
     return array
 
 
 def checked_parameters(arch: Architecture, parameters: Mapping[str, ArrayLike]) -> Parameters:
-    """The network computes in float32 if W1 is float32, and otherwise in float64."""
+    """Check the names and shapes. Cast all to float32 if W1 is float32, and otherwise to float64."""
     if set(parameters) != set(arch.shapes):
         raise InputError(f"the parameters must be {', '.join(arch.shapes)}; got {', '.join(parameters)}")
     dtype = np.dtype(np.float32 if np.asarray(parameters["W1"]).dtype == np.float32 else np.float64)
@@ -32,13 +33,16 @@ def checked_parameters(arch: Architecture, parameters: Mapping[str, ArrayLike]) 
 
 
 def checked_X(arch: Architecture, X: ArrayLike, dtype: np.dtype) -> Array:
-    shape, n0 = np.shape(X), arch.layer_sizes[0]
+    """Check that X has a row per input and at least one column."""
+    shape = np.shape(X)
+    n0 = arch.layer_sizes[0]
     if len(shape) != 2 or shape[0] != n0 or shape[1] == 0:
         raise InputError(f"X must have shape ({n0}, m), with a column per example; got {shape}")
     return checked("X", X, shape, dtype)
 
 
 def checked_examples(arch: Architecture, examples: Examples, dtype: np.dtype) -> Examples:
+    """Check the shapes, and that the targets suit the network's task and loss."""
     X = checked_X(arch, examples.X, dtype)
     m = X.shape[1]
     Y = checked("Y", examples.Y, (arch.layer_sizes[-1], m), dtype)
@@ -54,7 +58,7 @@ def checked_examples(arch: Architecture, examples: Examples, dtype: np.dtype) ->
 
 
 class CheckedSource(NamedTuple):
-    """Examples that are made on request can only be checked as they come."""
+    """Wraps an ExampleSource, and checks its examples as they are made."""
 
     arch: Architecture
     source: ExampleSource
@@ -72,13 +76,14 @@ class CheckedSource(NamedTuple):
 
 
 def checked_source(arch: Architecture, examples: ExampleSource, dtype: np.dtype) -> ExampleSource:
+    """Check examples in memory now, and those that are made on request as they come."""
     if isinstance(examples, Examples):
         return checked_examples(arch, examples, dtype)
     return CheckedSource(arch, examples, dtype)
 
 
 def checked_masks(arch: Architecture, masks: Masks | None, X: Array, training: bool) -> Masks:
-    """Training without given masks takes those of seed 0, so that two traces can still be compared."""
+    """Check the given masks. Training without any gets those of seed 0, so two traces still compare."""
     drawn = dropout_masks(arch, X.shape[1], dtype=X.dtype) if masks or training else {}
     if not masks:
         return drawn

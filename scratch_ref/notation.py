@@ -11,6 +11,6 @@ Trace = dict[str, Array]  # Z1, A1, ..., J, ..., dW1, db1, in the order of compu
 
 
 def split(tensor: str) -> tuple[str, int]:
-    """`dW2` is ("dW", 2), and `J` is ("J", 0)."""
+    """Split a tensor's name into its symbol and its layer: `dW2` is ("dW", 2), and `J` is ("J", 0)."""
     kind = tensor.rstrip("0123456789")
     return kind, int(tensor[len(kind) :] or 0)

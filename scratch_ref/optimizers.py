@@ -12,6 +12,8 @@ from scratch_ref.training.settings import EPSILON, Settings
 
 
 class SGD:
+    """Plain gradient descent, with optional weight decay. The other rules override `descent`."""
+
     epsilon = EPSILON
 
     def __init__(self, settings: Settings, w: Array) -> None:
@@ -33,6 +35,8 @@ class SGD:
 
 
 class Momentum(SGD):
+    """Steps along a decaying sum of past gradients."""
+
     def descent(self, g: Array, rate: float) -> Array:
         self.m *= self.settings.momentum
         self.m += rate * g
@@ -40,18 +44,24 @@ class Momentum(SGD):
 
 
 class Nesterov(Momentum):
+    """Nesterov's momentum."""
+
     def descent(self, g: Array, rate: float) -> Array:
         """Look ahead: take the step that momentum would take next."""
         return self.settings.momentum * super().descent(g, rate) + rate * g
 
 
 class RMSprop(SGD):
+    """Divides each gradient by the root of a moving average of its square."""
+
     def descent(self, g: Array, rate: float) -> Array:
         self.v += (self.square(g) - self.v) * (1 - self.settings.rho)
         return rate * g / np.sqrt(self.v + self.epsilon)
 
 
 class Adam(SGD):
+    """Divides a moving average of the gradient by the root of a moving average of its square."""
+
     def descent(self, g: Array, rate: float) -> Array:
         beta_1, beta_2 = self.settings.momentum, self.settings.beta_2
         self.m += (g - self.m) * (1 - beta_1)

@@ -17,7 +17,32 @@ from scratch_ref.training.batches import Examples
 def forward(
     arch: Architecture, parameters: Parameters, X: Array, masks: Masks | None = None, training: bool = False
 ) -> Trace:
-    """Return Z1, A1, …, ZL, AL. A normalised layer has Ul before Zl."""
+    """Run the forward pass, and keep every tensor. The arguments are not checked.
+
+    Parameters
+    ----------
+    arch : Architecture
+        The network.
+    parameters : dict of arrays
+        W1, b1, W2, …, as from `initialize`.
+    X : array of shape (n0, m)
+    masks : dict of arrays, optional
+        Dropout masks, from `dropout_masks`.
+    training : bool
+        Whether batch norm uses the batch's own statistics.
+
+    Returns
+    -------
+    dict of arrays
+        Z1, A1, …, ZL, AL. A normalised layer has Ul before Zl.
+
+    Examples
+    --------
+    >>> arch = Architecture((1, 1), task="regression")
+    >>> parameters = {"W1": np.array([[2.0]]), "b1": np.array([[1.0]])}
+    >>> forward(arch, parameters, np.array([[3.0]]))
+    {'Z1': array([[7.]]), 'A1': array([[7.]])}
+    """
     cache, A = {}, X
     for l in range(1, arch.L + 1):
         W = parameters[f"W{l}"]
@@ -38,7 +63,7 @@ def forward(
 
 
 def losses(arch: Architecture, ZL: Array, Y: Array, sample_weight: Array | None = None) -> Array:
-    """The loss of each example, times its weight."""
+    """Return the loss of each example, times its weight."""
     loss = output(arch).loss(ZL, Y)
     return loss if sample_weight is None else sample_weight * loss
 
@@ -46,6 +71,30 @@ def losses(arch: Architecture, ZL: Array, Y: Array, sample_weight: Array | None 
 def cost(
     arch: Architecture, parameters: Parameters, ZL: Array, Y: Array, sample_weight: Array | None = None
 ) -> Array:
+    """Compute the cost J: the mean weighted loss, plus the L2 penalty.
+
+    Parameters
+    ----------
+    arch : Architecture
+        The network.
+    parameters : dict of arrays
+        W1, b1, W2, …, as from `initialize`.
+    ZL, Y : arrays of shape (nL, m)
+        The last layer before its activation, and the targets.
+    sample_weight : array of shape (m,), optional
+        Each example's weight in the cost.
+
+    Returns
+    -------
+    array of shape ()
+
+    Examples
+    --------
+    >>> arch = Architecture((1, 1), task="regression")
+    >>> parameters = {"W1": np.array([[2.0]]), "b1": np.array([[1.0]])}
+    >>> cost(arch, parameters, ZL=np.array([[7.0]]), Y=np.array([[4.0]]))
+    array(9.)
+    """
     J = losses(arch, ZL, Y, sample_weight).mean()
     if arch.l2:
         J = J + arch.l2 * sum((parameters[f"W{l}"] ** 2).sum() for l in range(1, arch.L + 1))
@@ -60,7 +109,34 @@ def backward(
     masks: Masks | None = None,
     training: bool = False,
 ) -> Trace:
-    """Return dZL, dWL, dbL, dA(L-1), …, dZ1, dW1, db1, given the `cache` of `forward`."""
+    """Run the backward pass: backpropagation, from the last layer to the first.
+
+    Parameters
+    ----------
+    arch : Architecture
+        The network.
+    parameters : dict of arrays
+        W1, b1, W2, …, as from `initialize`.
+    examples : Examples
+        The inputs, the targets and any sample weights.
+    cache : dict of arrays
+        What `forward` returned.
+    masks, training
+        As given to `forward`.
+
+    Returns
+    -------
+    dict of arrays
+        dZL, dWL, dbL, dA(L-1), …, dZ1, dW1, db1.
+
+    Examples
+    --------
+    >>> arch = Architecture((1, 1), task="regression")
+    >>> parameters = {"W1": np.array([[2.0]]), "b1": np.array([[1.0]])}
+    >>> examples = Examples(X=np.array([[3.0]]), Y=np.array([[4.0]]))
+    >>> backward(arch, parameters, examples, forward(arch, parameters, examples.X))["dW1"]
+    array([[18.]])
+    """
     X, Y, sample_weight = examples
     gradients, m = {}, X.shape[1]
 
@@ -94,12 +170,31 @@ def backward(
 
 
 def statistics(parameters: Parameters, l: int, U: Array, training: bool) -> tuple[Array, Array]:
-    """The mean and variance that normalise layer l: the batch's in training, else the running ones."""
+    """Return the mean and variance that normalise layer l: the batch's in training, else the running ones."""
     return batch_norm.statistics(U) if training else (parameters[f"mean{l}"], parameters[f"variance{l}"])
 
 
 def predict(arch: Architecture, parameters: Parameters, X: Array) -> Array:
-    """Return ŷ = AL."""
+    """Predict with the network, without dropout.
+
+    Parameters
+    ----------
+    arch : Architecture
+        The network.
+    parameters : dict of arrays
+        W1, b1, W2, …, as from `initialize`.
+    X : array of shape (n0, m)
+
+    Returns
+    -------
+    array of shape (nL, m)
+        ŷ = AL, which for a classifier holds probabilities.
+
+    Examples
+    --------
+    >>> predict(Architecture((1, 1)), {"W1": [[2.0]], "b1": [[0.0]]}, X=[[0.0]])
+    array([[0.5]])
+    """
     parameters = checked_parameters(arch, parameters)
     return forward(arch, parameters, checked_X(arch, X, parameters["W1"].dtype))[f"A{arch.L}"]
 
@@ -114,7 +209,33 @@ def trace(
     masks: Masks | None = None,
     training: bool = False,
 ) -> Trace:
-    """Every tensor of one forward and one backward pass, in the order of computation."""
+    """Record every tensor of one forward and one backward pass.
+
+    Parameters
+    ----------
+    arch : Architecture
+        The network.
+    parameters : dict of arrays
+        W1, b1, W2, …, as from `initialize`.
+    X, Y : arrays of shape (n0, m) and (nL, m)
+        Inputs and targets, with a column per example.
+    sample_weight : array of shape (m,), optional
+        Each example's weight in the cost.
+    masks : dict of arrays, optional
+        Dropout masks, from `dropout_masks`. In training they default to those of seed 0.
+    training : bool
+        Whether to apply dropout, and to normalise with the batch's own statistics.
+
+    Returns
+    -------
+    dict of arrays
+        Z1, A1, …, J, dZL, dWL, dbL, …, db1, in the order of computation.
+
+    Examples
+    --------
+    >>> list(trace(Architecture((1, 1)), {"W1": [[2.0]], "b1": [[0.0]]}, X=[[0.5]], Y=[[1.0]]))
+    ['Z1', 'A1', 'J', 'dZ1', 'dW1', 'db1']
+    """
     parameters = checked_parameters(arch, parameters)
     examples = checked_examples(arch, Examples(X, Y, sample_weight), parameters["W1"].dtype)
     masks = checked_masks(arch, masks, examples.X, training)

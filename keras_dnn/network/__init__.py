@@ -1,4 +1,4 @@
-"""The network in Keras. This is the only package that imports TensorFlow.
+"""Our L-layer network in Keras: its model, loss and optimizer, its trace, and its training engine.
 
-A module that needs it writes `from keras_dnn.network.backend import keras, tf`, so that it starts quietly.
+A module that needs TensorFlow writes `from keras_dnn.network.backend import keras, tf`, so it starts quietly.
 """

@@ -11,17 +11,21 @@ from keras_dnn.errors import InputError
 
 __all__ = ["keras", "muted", "tf"]
 
-STDERR = 2
-QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}  # oneDNN announces itself at any level
-OWN_THREADS = {"TF_OVERRIDE_GLOBAL_THREADPOOL": "1"}  # or all sessions get the threads of the first
+STDERR = 2  # its file descriptor
+STARTUP_ENVIRONMENT = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "0",  # oneDNN announces itself at any log level
+    "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",  # or all sessions get the threads of the first
+}
 
 
 def check_backend() -> None:
-    """Once imported, Keras keeps its backend. So until then, look where it will look."""
+    """Refuse any Keras backend but TensorFlow. Before Keras is imported, look where Keras will look."""
     remedy = 'Set os.environ["KERAS_BACKEND"] = "tensorflow"'
     if "keras" in sys.modules:
         backend = sys.modules["keras"].config.backend()
-        origin, remedy = "Keras was imported with", f"Restart Python. {remedy} before Keras is imported"
+        origin = "Keras was imported with"
+        remedy = f"Restart Python. {remedy} before Keras is imported"
     elif backend := os.environ.get("KERAS_BACKEND"):
         origin = "KERAS_BACKEND is"
     else:
@@ -37,26 +41,29 @@ def check_backend() -> None:
 
 @contextmanager
 def quiet_start() -> Iterator[None]:
-    """TensorFlow reads these once, as it starts, so they need not outlast the import."""
-    lent = {name: value for name, value in (QUIET | OWN_THREADS).items() if name not in os.environ}
-    os.environ.update(lent)
+    """Set the start-up variables that the user has not, and remove them after. TensorFlow reads them once."""
+    added = {name: value for name, value in STARTUP_ENVIRONMENT.items() if name not in os.environ}
+    os.environ.update(added)
     try:
         yield
     finally:
-        for name in lent:
+        for name in added:
             del os.environ[name]
 
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """Drop what C++ writes to stderr, unless the user asked for all of TensorFlow's log. Keep it brief."""
-    with Path(os.devnull).open("wb") as nowhere, os.fdopen(os.dup(STDERR), "wb") as usual:
+    """Discard what C++ writes to stderr, unless the user asked for all of TensorFlow's log.
+
+    This silences every thread of the process, so use it only for a moment.
+    """
+    with Path(os.devnull).open("wb") as null, os.fdopen(os.dup(STDERR), "wb") as stderr:
         try:
             if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
-                os.dup2(nowhere.fileno(), STDERR)
+                os.dup2(null.fileno(), STDERR)
             yield
         finally:
-            os.dup2(usual.fileno(), STDERR)
+            os.dup2(stderr.fileno(), STDERR)
 
 
 check_backend()
@@ -64,5 +71,5 @@ with quiet_start():
     import keras
     import tensorflow as tf
 
-    # OWN_THREADS is read when the first session opens.
+    # The thread pool setting is read when the first session opens, so open one now.
     tf.compat.v1.Session(graph=tf.Graph(), config=tf.compat.v1.ConfigProto(device_count={"GPU": 0})).close()

@@ -1,4 +1,4 @@
-"""Mini-batch gradient descent in Keras: pads each stretch to the shape of a compiled program.
+"""Mini-batch gradient descent in Keras: pad each chunk of batches to the shape of a compiled program.
 
 Compiling takes as long as training a small network, so runs share a program wherever they can.
 """
@@ -10,96 +10,135 @@ from itertools import pairwise
 
 import numpy as np
 
-from keras_dnn.network.compiled import compile_steps
+from keras_dnn.network.compiled import StepInputs, compile_steps
 from keras_dnn.network.weights import from_vectors, to_rows, to_vectors
 from keras_dnn.threads import is_large
 from scratch_ref.architecture import MAX_PARAMETERS, Architecture
 from scratch_ref.notation import Array, Parameters
-from scratch_ref.training.batches import Plan, Stretch, stretch_steps
+from scratch_ref.training.batches import BatchChunk, Plan, steps_per_chunk
 from scratch_ref.training.settings import Settings
 
-UPDATE_RULE = ("optimizer", "momentum", "rho", "beta_2", "weight_decay")
-WIDTH_STEP = 32  # inputs are padded to a multiple of this
-XLA_STEPS, XLA_MULTIPLICATIONS = 4000, 2**36
-BRIEF = 2**31  # forward passes with this many multiplications train in less time than a program is traced
+# The settings that are compiled into a program. Runs that differ only in the others can share it.
+COMPILED_SETTINGS = ("optimizer", "momentum", "rho", "beta_2", "weight_decay")
 
-compiled = lru_cache(maxsize=12)(compile_steps)  # about 10 MB each
-compiling = threading.Lock()  # so that two members of one shape do not both build it
+# Inputs are padded to a multiple of this. A larger step shares more programs, and wastes more arithmetic.
+WIDTH_STEP = 32
+# Beyond this many multiplications wasted on padding, tracing a program of the run's own is quicker.
+MAX_PADDING_COST = 2**31
+
+# XLA takes half a second to compile. It saves a small network 0.1 ms a step, which repays after:
+XLA_STEPS = 4000
+# It saves a large network a third of each step, which repays after:
+XLA_MULTIPLICATIONS = 2**36
+
+compiled = lru_cache(maxsize=12)(compile_steps)  # a program keeps about 10 MB
+compile_lock = threading.Lock()  # so that two threads do not both compile the same program
 
 
 class KerasEngine:
-    def __init__(self, plan: Plan, parameters: Parameters) -> None:
-        self.plan, self.arch = plan, shared_architecture(plan)
-        self.main = CompiledSteps(plan, self.arch, plan.batch_size)
-        # Padding would enter a batch's statistics, so with batch norm the short batch gets its own program.
-        short = plan.examples.m % plan.batch_size if plan.arch.batch_norm else 0
-        self.tail = CompiledSteps(plan, self.arch, short) if short else self.main
+    """Takes training steps in TensorFlow. Pass the class to `scratch_ref.train` as its `engine`."""
 
-        # The weights of the spare inputs start at 0, get no gradient, and so stay there.
-        spare = self.arch.layer_sizes[0] - plan.arch.layer_sizes[0]
-        parameters = parameters | {"W1": np.pad(parameters["W1"], ((0, 0), (0, spare)))}
-        self.state = self.main.runner.state.zeros()  # which is where an optimizer's memory starts
-        w, statistics, *_ = self.main.runner.state.arrays(self.state)
+    def __init__(self, plan: Plan, parameters: Parameters) -> None:
+        self.plan = plan
+        self.arch = shared_architecture(plan)
+        self.main = self.tail = CompiledSteps(plan, self.arch, plan.batch_size)
+        # Padding would enter a batch's statistics, so with batch norm the short batch gets its own program.
+        short_batch = plan.examples.m % plan.batch_size
+        if short_batch and plan.arch.batch_norm:
+            self.tail = CompiledSteps(plan, self.arch, short_batch)
+
+        # The weights of the padded inputs start at 0, get no gradient, and so stay there.
+        padding = self.arch.layer_sizes[0] - plan.arch.layer_sizes[0]
+        parameters = parameters | {"W1": np.pad(parameters["W1"], ((0, 0), (0, padding)))}
+        self.layout = self.main.runner.state
+        self.state = self.layout.zeros()  # an optimizer's variables start at 0
+        w, statistics, *_ = self.layout.arrays(self.state)
         w[:], statistics[:] = to_vectors(self.arch, parameters)
 
-    def descend(self, stretch: Stretch) -> Array:
-        size, steps = self.plan.batch_size, len(stretch.rates)
-        last = steps if self.tail is self.main else stretch.examples.m // size
-        cuts = sorted({*range(0, steps, self.main.batches), last, steps})
+    def run_steps(self, chunk: BatchChunk) -> Array:
+        """Take the chunk's steps, and return each example's weighted loss from before its step."""
+        size = self.plan.batch_size
+        steps = len(chunk.rates)
+        main_steps = steps if self.tail is self.main else chunk.examples.m // size
+        # Cut the chunk where it exceeds the main program's room, and where the tail takes over.
+        cuts = sorted({*range(0, steps, self.main.batches), main_steps, steps})
         losses = []
         for start, stop in pairwise(cuts):
-            examples = stretch.examples.part(start * size, (stop - start) * size)
-            part = Stretch(examples, stretch.rates[start:stop], stretch.mask_offsets[start:stop])
-            loss, self.state = (self.main if start < last else self.tail).run(self.state, part)
-            losses.append(loss)
+            examples = chunk.examples.part(start * size, (stop - start) * size)
+            part = BatchChunk(examples, chunk.rates[start:stop], chunk.mask_offsets[start:stop])
+            program = self.main if start < main_steps else self.tail
+            part_losses, self.state = program.run(self.state, part)
+            losses.append(part_losses)
         return np.concatenate(losses)
 
     def parameters(self) -> Parameters:
-        parameters = from_vectors(self.arch, *self.main.runner.state.arrays(self.state)[:2])
-        return parameters | {"W1": parameters["W1"][:, : self.plan.arch.layer_sizes[0]]}
+        """Return a copy of the current parameters, without the padding."""
+        w, statistics, *_ = self.layout.arrays(self.state)
+        parameters = from_vectors(self.arch, w, statistics)
+        n0 = self.plan.arch.layer_sizes[0]
+        return parameters | {"W1": parameters["W1"][:, :n0]}
 
 
 def shared_architecture(plan: Plan) -> Architecture:
-    """The network to compile. Masks arrive as inputs, so any rate of dropout will do for all."""
+    """Return the network to compile: the plan's, rounded off so that similar runs get the same one."""
     n0, n1, *others = plan.arch.layer_sizes
-    spare = -n0 % WIDTH_STEP
-    added = spare * n1
-    if added * plan.examples.m * plan.settings.epochs > BRIEF or added + plan.arch.size > MAX_PARAMETERS:
-        spare = 0
-    return replace(plan.arch, layer_sizes=(n0 + spare, n1, *others), dropout=0.5 if plan.arch.dropout else 0)
+    padding = -n0 % WIDTH_STEP
+    added_weights = padding * n1
+    padding_cost = added_weights * plan.examples.m * plan.settings.epochs
+    if padding_cost > MAX_PADDING_COST or plan.arch.size + added_weights > MAX_PARAMETERS:
+        padding = 0
+    dropout = 0.5 if plan.arch.dropout else 0  # the masks arrive as inputs, so one rate serves for all
+    return replace(plan.arch, layer_sizes=(n0 + padding, n1, *others), dropout=dropout)
 
 
 def repays_xla(plan: Plan) -> bool:
-    """It takes half a second, and saves a tenth of a millisecond a step, or a third of a large step."""
+    """Tell whether the run is long enough for XLA to save more time than it takes to compile."""
     if is_large(plan.arch, plan.batch_size):
         return plan.arch.size * plan.batch_size * plan.total_steps > XLA_MULTIPLICATIONS
     return plan.total_steps > XLA_STEPS
 
 
 class CompiledSteps:
-    """The compiled steps for one size of batch, and the arrays in which one run hands them their inputs."""
+    """The compiled program for one batch size, and the buffer in which one run hands it its inputs."""
 
-    def __init__(self, plan: Plan, arch: Architecture, size: int) -> None:
-        self.batches, self.size = stretch_steps(arch, size), size  # room that a short epoch never touches
-        rule = Settings(**{name: getattr(plan.settings, name) for name in UPDATE_RULE})
-        with compiling:
-            self.runner = compiled(arch, rule, plan.dtype.name, self.batches, size, repays_xla(plan))
-        self.row = self.runner.inputs.zeros()
-        self.inputs = self.runner.inputs.arrays(self.row)
-        self.inputs[-1][:] = to_rows(plan.mask_pool)[: len(self.inputs[-1])]
+    def __init__(self, plan: Plan, arch: Architecture, batch_size: int) -> None:
+        self.batch_size = batch_size
+        self.batches = steps_per_chunk(arch, batch_size)  # room that a short epoch never touches
+        settings = Settings(**{name: getattr(plan.settings, name) for name in COMPILED_SETTINGS})
+        with compile_lock:
+            self.runner = compiled(
+                arch, settings, plan.dtype.name, self.batches, batch_size, repays_xla(plan)
+            )
+        self.buffer = self.runner.inputs.zeros()
+        self.inputs = StepInputs(*self.runner.inputs.arrays(self.buffer))
+        pool = self.inputs.mask_pool
+        pool[:] = to_rows(plan.mask_pool)[: len(pool)]
 
-    def run(self, state: Array, stretch: Stretch) -> tuple[Array, Array]:
-        """A short batch is filled up with examples that have no share in the cost."""
-        steps, X, Y, share, rates, offsets, _ = self.inputs
-        examples, m = stretch.examples, stretch.examples.m
-        weight = np.ones(m, X.dtype) if examples.weight is None else examples.weight
-        shares = weight / self.size
-        if short := m % self.size:
-            shares[-short:] = weight[-short:] / short
-        for batches, columns in ((X, examples.X), (Y, examples.Y), (share, shares[None])):
-            rows = batches.reshape(self.batches * self.size, -1)
-            rows[:m, : len(columns)], rows[m : m + -m % self.size] = to_rows(columns), 0
-        steps[()] = count = len(stretch.rates)
-        rates[:count], offsets[:count] = stretch.rates, stretch.mask_offsets
-        losses, state = self.runner(state, self.row)
+    def run(self, state: Array, chunk: BatchChunk) -> tuple[Array, Array]:
+        """Take the chunk's steps. Return each example's weighted loss, and the new state."""
+        inputs = self.inputs
+        X, Y, weight = chunk.examples
+        m = chunk.examples.m
+        if weight is None:
+            weight = np.ones(m, inputs.X.dtype)
+        shares = weight / self.batch_size
+        if short_batch := m % self.batch_size:
+            shares[-short_batch:] = weight[-short_batch:] / short_batch
+
+        self.fill(inputs.X, X)
+        self.fill(inputs.Y, Y)
+        self.fill(inputs.shares, shares[None])
+        steps = len(chunk.rates)
+        inputs.steps[...] = steps
+        inputs.rates[:steps] = chunk.rates
+        inputs.mask_offsets[:steps] = chunk.mask_offsets
+        losses, state = self.runner(state, self.buffer)
         return weight * losses.ravel()[:m], state
+
+    def fill(self, batches: Array, columns: Array) -> None:
+        """Copy examples into an input. A short batch is filled with zeros, so with no share in the cost."""
+        units, m = columns.shape
+        rows = batches.reshape(self.batches * self.batch_size, -1)
+        rows[:m, :units] = to_rows(columns)
+        padding = -m % self.batch_size
+        rows[m : m + padding] = 0

@@ -1,4 +1,4 @@
-"""A function as TensorFlow runs it: op by op, as a traced graph, optimised, and compiled by XLA."""
+"""Show a function as TensorFlow runs it: op by op, as a traced graph, optimised, and compiled by XLA."""
 
 import re
 from collections.abc import Callable
@@ -15,12 +15,17 @@ from keras_dnn.network.weights import variables
 from scratch_ref.architecture import Architecture
 from scratch_ref.notation import Array
 
+# HLO is the language of XLA's listings. A line gives an op's name, kind, operands and further details.
 HLO_LINE = re.compile(r"\s+(?:ROOT )?%?(\S+) = (?:\(.*?\)|\S+) ([\w-]+)\((.*?)\)(.*)")
+# A block gives the ENTRY mark, if it has it, then a computation's name and its lines.
 HLO_BLOCK = re.compile(r"^(ENTRY )?%?(\S+) [^\n]*\{\n(.*?)^\}", re.MULTILINE | re.DOTALL)
+# These kinds of op do no arithmetic.
 HLO_LAYOUT = {"parameter", "constant", "broadcast", "bitcast", "reshape", "tuple", "get-tuple-element"}
 
 
 class Op(NamedTuple):
+    """One node of a graph, ready to draw."""
+
     label: str
     inputs: tuple[str, ...]  # the names of other ops; none for an argument or a constant
 
@@ -29,44 +34,48 @@ Graph = dict[str, Op]  # each op comes after its inputs
 
 
 def stages(function: Callable[..., Any], **arguments: Array) -> dict[str, Graph]:
-    """The graph of a function of tensors: "traced", "optimised" by TensorFlow, and compiled by "xla"."""
+    """Return a function's graph at each stage: "traced", "optimised" and, if XLA is available, "xla"."""
     names = list(arguments)
 
     def positional(*tensors: Any) -> Any:
         return function(**dict(zip(names, tensors, strict=True)))
 
     with tf.Graph().as_default() as graph, tf.device("CPU"):
-        fed = {tf.compat.v1.placeholder(a.dtype, a.shape, name): a for name, a in arguments.items()}
-        results = tf.nest.map_structure(tf.identity, positional(*fed))
+        feeds = {tf.compat.v1.placeholder(a.dtype, a.shape, name): a for name, a in arguments.items()}
+        results = tf.nest.map_structure(tf.identity, positional(*feeds))
     # Only a session hands back the graph that it really ran.
-    record, options = tf.compat.v1.RunMetadata(), tf.compat.v1.RunOptions(output_partition_graphs=True)
+    metadata = tf.compat.v1.RunMetadata()
+    options = tf.compat.v1.RunOptions(output_partition_graphs=True)
     with tf.compat.v1.Session(graph=graph) as session:
-        session.run(results, fed, options, record)
-    found = {
+        session.run(results, feeds, options, metadata)
+    graphs = {
         "traced": read_nodes(graph.as_graph_def().node),
-        "optimised": read_nodes([node for part in record.partition_graphs for node in part.node]),
+        "optimised": read_nodes([node for part in metadata.partition_graphs for node in part.node]),
     }
     if has_xla(large=False):
         compiled = tf.function(positional, jit_compile=True, autograph=False)
-        text = compiled.experimental_get_compiler_ir(*map(tf.constant, arguments.values()))("optimized_hlo")
-        found["xla"] = read_hlo(text, names)
-    return found
+        listing_at = compiled.experimental_get_compiler_ir(*map(tf.constant, arguments.values()))
+        graphs["xla"] = read_hlo(listing_at("optimized_hlo"), names)
+    return graphs
 
 
 def read_nodes(nodes: Any) -> Graph:
+    """Convert the nodes of a GraphDef. A fused op is labelled with the ops that it absorbed."""
     ops = {}
     for node in nodes:
         label = node.op
         if label in ("Placeholder", "_Arg"):
-            label = re.sub(r"^_arg_(.*)_\d+_\d+$", r"\1", node.name)
+            label = re.sub(r"^_arg_(.*)_\d+_\d+$", r"\1", node.name)  # a session renames x to _arg_x_0_0
         elif "fused_ops" in node.attr:
             label = "\n".join([label, *(f"+ {name.decode()}" for name in node.attr["fused_ops"].list.s)])
-        ops[node.name] = Op(label, tuple(name.split(":")[0] for name in node.input if name[0] != "^"))
-    return without(ops, {"Identity", "_Retval", "NoOp"})
+        # "op:1" is an op's second output. "^op" passes no tensor, and only has to run first.
+        inputs = tuple(name.split(":")[0] for name in node.input if not name.startswith("^"))
+        ops[node.name] = Op(label, inputs)
+    return bypass(ops, {"Identity", "_Retval", "NoOp"})
 
 
 def read_hlo(text: str, arguments: list[str]) -> Graph:
-    """The entry computation of XLA's listing. A fusion is labelled with what it holds."""
+    """Parse the entry computation of XLA's listing. A fusion is labelled with the ops that it holds."""
     blocks = {
         "ENTRY" if entry else name: HLO_LINE.findall(body) for entry, name, body in HLO_BLOCK.findall(text)
     }
@@ -75,17 +84,20 @@ def read_hlo(text: str, arguments: list[str]) -> Graph:
         if kind == "parameter":
             kind = arguments[int(operands)]
         elif called := re.search(r"calls=%?([\w.-]+)", details):
-            held = dict.fromkeys(line[1] for line in blocks[called[1]] if line[1] not in HLO_LAYOUT)
-            kind = "\n".join([kind, *(f"+ {part}" for part in held)])
+            fused = dict.fromkeys(inner for _, inner, *_ in blocks[called[1]] if inner not in HLO_LAYOUT)
+            kind = "\n".join([kind, *(f"+ {part}" for part in fused)])
         ops[name] = Op(kind, tuple(re.findall(r"%([\w.-]+)", operands)))
-    return without(ops, {"tuple", "get-tuple-element", "bitcast"})
+    return bypass(ops, {"tuple", "get-tuple-element", "bitcast"})
 
 
-def without(ops: Graph, labels: set[str]) -> Graph:
-    """Leave out ops that only pass a tensor on, and join what they joined."""
+def bypass(ops: Graph, labels: set[str]) -> Graph:
+    """Remove the ops with these labels, which only pass a tensor on, and connect their neighbours."""
 
     def sources(name: str) -> list[str]:
-        return [s for i in ops[name].inputs for s in (sources(i) if ops[i].label in labels else [i])]
+        kept = []
+        for source in ops[name].inputs:
+            kept += sources(source) if ops[source].label in labels else [source]
+        return kept
 
     order = TopologicalSorter({name: op.inputs for name, op in ops.items()}).static_order()
     return {
@@ -94,7 +106,7 @@ def without(ops: Graph, labels: set[str]) -> Graph:
 
 
 def forward_graphs(arch: Architecture, rows: int) -> dict[str, Graph]:
-    """The stages of the network's forward pass, with its weights as arguments."""
+    """Return the `stages` of the network's forward pass, with its weights as arguments."""
     model = build_model(arch)
     weights = {name: variable.numpy() for name, variable in variables(model).items()}
 
@@ -105,8 +117,9 @@ def forward_graphs(arch: Architecture, rows: int) -> dict[str, Graph]:
 
 
 def training_steps(arch: Architecture) -> dict[str, Callable[[Array, Array], float]]:
-    """One step of SGD on rows X and Y, in each way that TensorFlow can run it. Each returns the cost."""
-    model, optimizer = build_model(arch), keras.optimizers.SGD()
+    """Return one SGD step as a function from rows X and Y to the cost, in each mode that TensorFlow has."""
+    model = build_model(arch)
+    optimizer = keras.optimizers.SGD()
     optimizer.build(model.trainable_variables)
 
     def step(X: Any, Y: Any) -> Any:
@@ -117,7 +130,7 @@ def training_steps(arch: Architecture) -> dict[str, Callable[[Array, Array], flo
     def on_arrays(function: Callable[[Any, Any], Any]) -> Callable[[Array, Array], float]:
         return lambda X, Y: float(function(tf.constant(X), tf.constant(Y)))
 
-    ways = {"eager": step, "tf.function": tf.function(step, autograph=False)}
+    modes = {"eager": step, "tf.function": tf.function(step, autograph=False)}
     if has_xla(large=False):
-        ways["XLA"] = tf.function(step, autograph=False, jit_compile=True)
-    return {name: on_arrays(function) for name, function in ways.items()}
+        modes["XLA"] = tf.function(step, autograph=False, jit_compile=True)
+    return {name: on_arrays(function) for name, function in modes.items()}

@@ -9,7 +9,7 @@ from scratch_ref.training.settings import EPSILON, Settings
 
 
 class LogPoisson(keras.Loss):  # type: ignore[misc]
-    """Keras' own Poisson loss takes exp(ZL), and adds 1e-7 to it before it takes the logarithm again."""
+    """The Poisson loss on the log of the rate. Keras' own takes the rate, and adds 1e-7 inside its log."""
 
     def call(self, Y: Any, ZL: Any) -> Any:
         return tf.reduce_mean(tf.nn.log_poisson_loss(Y, ZL), axis=-1)
@@ -23,12 +23,13 @@ class Pinball(keras.Loss):  # type: ignore[misc]
         self.quantile = quantile
 
     def call(self, Y: Any, ZL: Any) -> Any:
-        too_low, too_high = tf.nn.relu(Y - ZL), tf.nn.relu(ZL - Y)
+        too_low = tf.nn.relu(Y - ZL)
+        too_high = tf.nn.relu(ZL - Y)
         return tf.reduce_mean(self.quantile * too_low + (1 - self.quantile) * too_high, axis=-1)
 
 
 def build_loss(arch: Architecture, dtype: str, reduction: str | None = "sum_over_batch_size") -> keras.Loss:
-    """The loss takes the logits ZL. On probabilities, Keras would clip them at 1e-7."""
+    """Return the Keras loss. It takes the logits ZL, because Keras would clip probabilities at 1e-7."""
     kinds = {
         "binary": partial(keras.losses.BinaryCrossentropy, from_logits=True),
         "multiclass": partial(keras.losses.CategoricalCrossentropy, from_logits=True),
@@ -38,10 +39,12 @@ def build_loss(arch: Architecture, dtype: str, reduction: str | None = "sum_over
         "poisson": LogPoisson,
         "quantile": partial(Pinball, arch.quantile),
     }
-    return kinds[arch.loss if arch.task == "regression" else arch.task](dtype=dtype, reduction=reduction)
+    name = arch.loss if arch.task == "regression" else arch.task
+    return kinds[name](dtype=dtype, reduction=reduction)
 
 
 def build_optimizer(settings: Settings, learning_rate: Any) -> keras.Optimizer:
+    """Return the Keras optimizer. `learning_rate` is a number, a schedule or a function."""
     adam = {"beta_1": settings.momentum, "beta_2": settings.beta_2, "epsilon": EPSILON}
     optimizers: dict[str, tuple[type[keras.Optimizer], dict[str, Any]]] = {
         "sgd": (keras.optimizers.SGD, {}),
@@ -49,6 +52,7 @@ def build_optimizer(settings: Settings, learning_rate: Any) -> keras.Optimizer:
         "nesterov": (keras.optimizers.SGD, {"momentum": settings.momentum, "nesterov": True}),
         "rmsprop": (keras.optimizers.RMSprop, {"rho": settings.rho, "epsilon": EPSILON}),
         "adam": (keras.optimizers.Adam, adam),
+        # Keras' AdamW insists on a weight decay, and without one it is Adam.
         "adamw": (keras.optimizers.AdamW if settings.weight_decay else keras.optimizers.Adam, adam),
     }
     kind, options = optimizers[settings.optimizer]

@@ -13,15 +13,17 @@ from keras_dnn.parity.rounding import Rounding
 from scratch_ref.architecture import NORM_EPSILON
 from scratch_ref.notation import Array
 
-# The largest difference, over the tensor's largest magnitude. In float32, a sum of n terms is off by about
-# √n · eps / 2, so two sums of 2²⁰ terms each may be 1024 · eps apart.
+# The difference allowed, as a share of the tensor's largest magnitude. In float32, a sum of n terms is off
+# by about √n · eps / 2, so two sums of 2²⁰ terms each may be 1024 · eps apart.
 TOLERANCES = {"float64": 1e-12, "float32": 1024 * float(np.finfo(np.float32).eps)}
+
+MAX_ERROR = 2.0  # the largest that such a share can be, which takes opposite signs
 
 Tensors = Mapping[str, ArrayLike]
 
 
 class Floor(Protocol):
-    """Says how far rounding may take each element, and is then told whether the tensor passed."""
+    """A source of rounding floors: how far rounding alone may move each element. See `Rounding`."""
 
     def floor(self, name: str, ours: Array, theirs: Array) -> Array: ...
     def accept(self, name: str, ours: Array, theirs: Array, *, passed: bool) -> None: ...
@@ -29,14 +31,36 @@ class Floor(Protocol):
 
 @dataclass(frozen=True)
 class Row:
-    """One tensor. `error` and `allowance` are shares of its largest magnitude."""
+    """The result for one tensor.
+
+    Attributes
+    ----------
+    name : str
+    shape : tuple of int
+    error : float or None
+        The largest difference, as a share of the tensor's largest magnitude. None if the two sides cannot
+        be subtracted.
+    allowance : float or None
+        The difference allowed at the worst element, as the same kind of share.
+    problem : str or None
+        Why the tensor fails, or None if it passes.
+    on_floor : bool
+        Whether it passes only by the rounding floor, with an error beyond the tolerance.
+    passed : bool
+
+    Examples
+    --------
+    >>> row = compare({"b1": [4.0]}, {"b1": [3.0]})[0]
+    >>> row.passed, row.error
+    (False, 0.25)
+    """
 
     name: str
     shape: tuple[int, ...]
-    error: float | None = None  # None when the two sides cannot be subtracted
+    error: float | None = None
     allowance: float | None = None
     problem: str | None = None
-    on_floor: bool = False  # beyond the tolerance, but within what rounding explains
+    on_floor: bool = False
 
     @property
     def passed(self) -> bool:
@@ -44,7 +68,27 @@ class Row:
 
 
 class Comparison(NotebookDisplay, tuple[Row, ...]):
-    """A row per tensor, in the order of computation. `unchecked` lists what the rows say nothing about."""
+    """The result of comparing two traces: a tuple with a `Row` per tensor, in the order of computation.
+
+    Attributes
+    ----------
+    passed : bool
+        Whether every tensor agrees.
+    first_mismatch : Row or None
+        The first tensor that differs, which is where to look for the cause.
+    largest_error : float
+        The largest `error` of any row, or infinity if a row has none.
+    verdict : str
+        The outcome in words.
+    unchecked : tuple of str
+        What the rows say nothing about.
+
+    Examples
+    --------
+    >>> comparison = compare({"W1": [1.0], "b1": [4.0]}, {"W1": [1.0], "b1": [3.0]})
+    >>> comparison.first_mismatch.name
+    'b1'
+    """
 
     unchecked: tuple[str, ...]
 
@@ -69,15 +113,19 @@ class Comparison(NotebookDisplay, tuple[Row, ...]):
     def verdict(self) -> str:
         if row := self.first_mismatch:
             return f"{row.name} is the first tensor that differs: {row.problem}"
-        rounded = sum(row.on_floor for row in self)
-        floor = f", {rounded} of them only within the rounding floor" if rounded else ""
-        rest = f" Not checked: {'; '.join(self.unchecked)}." if self.unchecked else ""
-        return f"All {len(self)} tensors agree{floor}.{rest}"
+        verdict = f"All {len(self)} tensors agree"
+        if on_floor := sum(row.on_floor for row in self):
+            verdict += f", {on_floor} of them only within the rounding floor"
+        if self.unchecked:
+            verdict += f". Not checked: {'; '.join(self.unchecked)}"
+        return f"{verdict}."
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as plain data, ready for JSON."""
+        mismatch = self.first_mismatch
         return {
             "passed": self.passed,
-            "first_mismatch": self.first_mismatch and self.first_mismatch.name,
+            "first_mismatch": mismatch.name if mismatch else None,
             "unchecked": list(self.unchecked),
             "tensors": [vars(row) | {"passed": row.passed} for row in self],
         }
@@ -87,38 +135,79 @@ class Comparison(NotebookDisplay, tuple[Row, ...]):
 def compare(
     ours: Tensors, theirs: Tensors, *, tolerance: float | None = None, norm_epsilon: float = NORM_EPSILON
 ) -> Comparison:
-    """A tensor passes if each element is within the tolerance, or else within its rounding floor.
+    """Compare two traces, tensor by tensor.
 
-    The default tolerance is that of float64, unless one of the traces is all in float32.
-    `norm_epsilon` is batch norm's ε, which bounds how far that step magnifies rounding.
+    A tensor passes if each element is within the tolerance, or else within its rounding floor: the
+    difference that rounding alone can cause where terms cancel.
+
+    Parameters
+    ----------
+    ours, theirs : mappings from name to array
+        Two traces, or any other arrays by name. The order of `ours` is taken as that of computation.
+    tolerance : float, optional
+        The difference allowed, as a share of each tensor's largest magnitude. The default is 1e-12, or
+        1.2e-4 if one of the traces is all in float32.
+    norm_epsilon : float
+        Batch norm's ε, which bounds how far that step magnifies rounding.
+
+    Returns
+    -------
+    Comparison
+        A row for each tensor, and the verdict.
+
+    Examples
+    --------
+    >>> compare({"J": 0.1 + 0.2}, {"J": 0.3}).passed
+    True
     """
     if not ours and not theirs:
         raise InputError("there is nothing to compare: both traces are empty")
     dtype = "float32" if is_float32(ours) or is_float32(theirs) else "float64"
-    tolerance = TOLERANCES[dtype] if tolerance is None else tolerance
+    if tolerance is None:
+        tolerance = TOLERANCES[dtype]
     if not 0 <= tolerance < 1:
         raise InputError(f"tolerance must be at least 0 and below 1; got {tolerance!r}")
 
-    return Comparison(judged(ours, theirs, tolerance, Rounding({**ours, **theirs}, dtype, norm_epsilon)))
+    rounding = Rounding({**ours, **theirs}, dtype, norm_epsilon)
+    return Comparison(judged(ours, theirs, tolerance, rounding))
 
 
 def judged(ours: Tensors, theirs: Tensors, tolerance: float, rounding: Floor) -> list[Row]:
+    """Compare each tensor of either trace, in our order, with the given source of rounding floors."""
     rows = []
     for name in {**ours, **theirs}:
-        if name not in ours or name not in theirs:
-            side, values = ("theirs", ours[name]) if name in ours else ("ours", theirs[name])
-            rows.append(Row(name, np.shape(values), problem=f"it is missing from {side}"))
-            continue
-        a, b = np.asarray(ours[name], float), np.asarray(theirs[name], float)
-        problem = obstacle(a, b)
-        rows.append(
-            Row(name, a.shape, problem=problem) if problem else measure(name, a, b, tolerance, rounding)
-        )
+        if name not in theirs:
+            row = Row(name, np.shape(ours[name]), problem="it is missing from theirs")
+        elif name not in ours:
+            row = Row(name, np.shape(theirs[name]), problem="it is missing from ours")
+        else:
+            a = np.asarray(ours[name], float)
+            b = np.asarray(theirs[name], float)
+            row = compare_tensor(name, a, b, tolerance, rounding)
+        rows.append(row)
     return rows
 
 
 def assert_parity(ours: Tensors, theirs: Tensors, *, tolerance: float | None = None) -> None:
-    """Raise an AssertionError that describes the first tensor that differs."""
+    """Assert that two traces agree, by the rules of `compare`.
+
+    Parameters
+    ----------
+    ours, theirs : mappings from name to array
+        Two traces, or any other arrays by name. The order of `ours` is taken as that of computation.
+    tolerance : float, optional
+        The difference allowed, as a share of each tensor's largest magnitude. The default is 1e-12, or
+        1.2e-4 if one of the traces is all in float32.
+
+    Raises
+    ------
+    AssertionError
+        Names the first tensor that differs, its worst element, both values and the allowance.
+
+    Examples
+    --------
+    >>> assert_parity({"J": 0.1 + 0.2}, {"J": 0.3})
+    """
     __tracebackhide__ = True  # pytest then shows the caller's line
     comparison = compare(ours, theirs, tolerance=tolerance)
     if not comparison.passed:
@@ -126,47 +215,55 @@ def assert_parity(ours: Tensors, theirs: Tensors, *, tolerance: float | None = N
 
 
 def is_float32(trace: Tensors) -> bool:
-    """A single float32 tensor among float64 ones is a fault, and must not loosen the tolerance."""
+    """Tell whether all tensors are float32. A single one among float64 must not loosen the tolerance."""
     arrays = [np.asarray(values) for values in trace.values()]
     deciding = [array for array in arrays if array.ndim] or arrays  # J may well be a Python float
     return {array.dtype.name for array in deciding} == {"float32"}
 
 
-def obstacle(ours: Array, theirs: Array) -> str | None:
-    """Why the two cannot be subtracted."""
+def why_incomparable(ours: Array, theirs: Array) -> str | None:
+    """Say why the two arrays cannot be subtracted, or return None if they can."""
     if ours.shape != theirs.shape:
         return f"its shape is {ours.shape} in ours and {theirs.shape} in theirs"
     if not ours.size:
         return "it is empty"
-    broken = ~(np.isfinite(ours) & np.isfinite(theirs))
-    if broken.any():
-        return f"{broken.sum()} of {ours.size} elements are not finite. {element(broken, ours, theirs)}"
+    not_finite = ~(np.isfinite(ours) & np.isfinite(theirs))
+    if not_finite.any():
+        worst = describe_worst(not_finite, ours, theirs)
+        return f"{not_finite.sum()} of {ours.size} elements are not finite. {worst}"
     return None
 
 
-def measure(name: str, ours: Array, theirs: Array, tolerance: float, rounding: Floor) -> Row:
+def compare_tensor(name: str, ours: Array, theirs: Array, tolerance: float, rounding: Floor) -> Row:
+    """Test each element's difference against the larger of the tolerance and its rounding floor."""
+    if problem := why_incomparable(ours, theirs):
+        return Row(name, ours.shape, problem=problem)
+
     magnitude = float(max(abs(ours).max(), abs(theirs).max()))
     difference = abs(ours - theirs)
     allowance = np.maximum(tolerance * magnitude, rounding.floor(name, ours, theirs))
-    beyond = difference > allowance
-    rounding.accept(name, ours, theirs, passed=not beyond.any())
-    if not magnitude:
+    too_far = difference > allowance
+    passed = not too_far.any()
+    rounding.accept(name, ours, theirs, passed=passed)
+    if not magnitude:  # all zeros on both sides
         return Row(name, ours.shape, 0.0, tolerance)
 
-    suspects = difference * beyond if beyond.any() else difference
-    allowed = float(allowance.flat[suspects.argmax()])
-    problem = None
-    if beyond.any():
+    error = float(difference.max()) / magnitude
+    if not passed:  # report the worst of the elements that failed
+        difference = np.where(too_far, difference, 0)
+    allowed = float(allowance.flat[difference.argmax()])
+    if not passed:
         problem = (
-            f"{beyond.sum()} of {ours.size} elements are too far apart. {element(suspects, ours, theirs)}: "
-            f"a difference of {suspects.max():.3g}, where the allowance is {allowed:.3g}"
+            f"{too_far.sum()} of {ours.size} elements are too far apart. "
+            f"{describe_worst(difference, ours, theirs)}: "
+            f"a difference of {difference.max():.3g}, where the allowance is {allowed:.3g}"
         )
-    error = float(difference.max()) / magnitude  # at most 2, for opposite signs
-    on_floor = not problem and error > tolerance
-    return Row(name, ours.shape, error, min(allowed / magnitude, 2.0), problem, on_floor)
+    on_floor = passed and error > tolerance
+    return Row(name, ours.shape, error, min(allowed / magnitude, MAX_ERROR), problem, on_floor)
 
 
-def element(badness: Array, ours: Array, theirs: Array) -> str:
-    index = tuple(map(int, np.unravel_index(badness.argmax(), ours.shape)))
+def describe_worst(scores: Array, ours: Array, theirs: Array) -> str:
+    """Give the index and both values of the element with the highest score."""
+    index = tuple(map(int, np.unravel_index(scores.argmax(), ours.shape)))
     place = f"The worst, at {list(index)}," if index else "It"
     return f"{place} is {float(ours[index])!r} in ours and {float(theirs[index])!r} in theirs"

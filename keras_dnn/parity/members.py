@@ -1,4 +1,4 @@
-"""Parity for one of our own trained models."""
+"""Check parity for every network in one of our own trained models."""
 
 from dataclasses import replace
 from os import PathLike
@@ -14,38 +14,43 @@ from keras_dnn.tabular.ensemble.averaging import Member
 from keras_dnn.tabular.model import TableModel
 from scratch_ref.notation import Array
 
-HUGE = 1e100
+MAX_OUTPUT_WEIGHT = 1e100  # well below 1e154, where a square overflows float64
 
 
 def compare_members(
     model: TableModel, data: Any, examples: int | None, seed: int, reading: dict[str, Any]
 ) -> Comparison:
-    m = row_count(max(sum(member.arch.layer_sizes) for member in model.members), examples, data)
-    rows = None if data is None else encoded_rows(model, data, m, reading)
+    """Run `compare_network` on each member, with the data's first rows or random ones."""
+    units = max(sum(member.arch.layer_sizes) for member in model.members)
+    m = row_count(units, examples, data)
+    X = None if data is None else encoded_rows(model, data, m, reading)
     networks = {f"member{number}": member for number, member in enumerate(model.members, start=1)}
-    networks |= {"linear": model.linear_part} if model.linear_part else {}
-    return Comparison(
-        replace(row, name=f"{name}_{row.name}")
-        for name, member in networks.items()
-        for row in compare_network(
-            member.arch, in_range(member).parameters, rows, examples=m, seed=seed, training=False
-        )
-    )
+    if model.linear_part:
+        networks["linear"] = model.linear_part
+
+    rows = []
+    for name, member in networks.items():
+        parameters = shrink_huge_output(member).parameters
+        comparison = compare_network(member.arch, parameters, X, examples=m, seed=seed, training=False)
+        rows += [replace(row, name=f"{name}_{row.name}") for row in comparison]
+    return Comparison(rows)
 
 
-def in_range(member: Member) -> Member:
-    """The last layer carries the target's units. With a huge target, a squared error would overflow."""
-    size = max(np.abs(member.parameters[f"{symbol}{member.arch.L}"]).max() for symbol in "Wb")
-    return member.rescaled(np.zeros(1), np.array([1 / size])) if HUGE < size < np.inf else member
+def shrink_huge_output(member: Member) -> Member:
+    """Scale down a last layer that carries a huge target's units, or the squared error would overflow."""
+    size = max(np.abs(member.parameters[f"{symbol}{member.arch.L}"]).max() for symbol in ("W", "b"))
+    if MAX_OUTPUT_WEIGHT < size < np.inf:
+        return member.rescaled(np.zeros(1), np.array([1 / size]))
+    return member
 
 
-def encoded_rows(model: TableModel, data: Any, most: int, reading: dict[str, Any]) -> Array:
-    """Our own model knows which columns it takes, and how to encode them."""
+def encoded_rows(model: TableModel, data: Any, limit: int, reading: dict[str, Any]) -> Array:
+    """Read the first rows of a file or a frame, and encode them with the model's own encoder."""
     if not isinstance(data, str | PathLike):
-        return model.encode(data[:most])
+        return model.encode(data[:limit])
     frames: list[pd.DataFrame] = []
     for batch in read_batches(data, model.columns, **reading):
         frames.append(batch.frame)
-        if sum(map(len, frames)) >= most:
+        if sum(map(len, frames)) >= limit:
             break
-    return np.vstack([model.encode(frame) for frame in frames])[:most]
+    return np.vstack([model.encode(frame) for frame in frames])[:limit]

@@ -15,7 +15,8 @@ from scratch_ref.checks import one_of, whole_number
 from scratch_ref.inputs import checked_parameters, checked_X
 from scratch_ref.notation import Array, Parameters
 
-EXAMPLES, DATA_ROWS = 16, 1000
+RANDOM_ROWS = 16  # enough to reach both sides of most kinks, and quick at any size
+DATA_ROWS = 1000  # real rows differ more, so more of them are worth their time
 MAX_ACTIVATIONS = 10_000_000  # units × examples; both traces are held in memory
 
 
@@ -24,50 +25,83 @@ def compare_network(
     parameters: Parameters | None = None,
     rows: ArrayLike | None = None,
     *,
-    examples: int = EXAMPLES,
+    examples: int = RANDOM_ROWS,
     seed: int = 0,
     dtype: str | None = None,
     training: bool = True,
 ) -> Comparison:
-    """Compare one forward and one backward pass, against random targets.
+    """Run one forward and one backward pass in NumPy and in Keras, and compare every tensor.
 
-    Parameters and `rows`, of shape (m, n0), are drawn unless given. `dtype` defaults to the parameters'.
+    The targets are random.
+
+    Parameters
+    ----------
+    arch : Architecture
+        The network.
+    parameters : dict of arrays, optional
+        W1, b1, W2, … They are drawn at random unless given.
+    rows : array of shape (m, n0), optional
+        The inputs, with a row per example. They are drawn at random unless given.
+    examples : int
+        How many rows to draw.
+    seed : int
+        Seeds all that is drawn.
+    dtype : {"float32", "float64"}, optional
+        By default that of the parameters.
+    training : bool
+        Whether to apply dropout, and to normalise with the batch's own statistics.
+
+    Returns
+    -------
+    Comparison
+        A row for each tensor. NumPy's side is "ours", and Keras' is "theirs".
+
+    Examples
+    --------
+    >>> compare_network(Architecture((3, 4, 1), "tanh")).verdict
+    'All 12 tensors agree.'
     """
     random = np.random.default_rng(whole_number("seed", seed, least=0))
     m = whole_number("examples", examples) if rows is None else len(np.atleast_1d(rows))
     check_size(sum(arch.layer_sizes), m)
-    parameters = checked_parameters(
-        arch, random_parameters(arch, random) if parameters is None else parameters
-    )
+    if parameters is None:
+        parameters = random_parameters(arch, random)
+    parameters = checked_parameters(arch, parameters)
     if dtype is not None:
         one_of("dtype", dtype, ("float32", "float64"))
         parameters = {name: values.astype(dtype) for name, values in parameters.items()}
     X = random.normal(size=(arch.layer_sizes[0], m)) if rows is None else np.transpose(rows)
-    X, Y = checked_X(arch, X, parameters["W1"].dtype), random_targets(arch, m, random)
+    X = checked_X(arch, X, parameters["W1"].dtype)
+    Y = random_targets(arch, m, random)
     masks = scratch_ref.dropout_masks(arch, m, seed) if training else None
 
     from keras_dnn.network.tracing import trace  # only now, so that bad input does not wait for TensorFlow
 
     ours = scratch_ref.trace(arch, parameters, X, Y, masks=masks, training=training)
-    return compare(ours, trace(arch, parameters, X, Y, masks=masks, training=training))
+    theirs = trace(arch, parameters, X, Y, masks=masks, training=training)
+    return compare(ours, theirs)
 
 
 def architecture(layer_sizes: Sequence[int], task: str | None = None, **options: Any) -> Architecture:
-    """One output suggests a binary task, and more a multiclass one, unless the loss is a regression's."""
-    guess = "binary" if layer_sizes[-1] == 1 else "multiclass"
-    if options.get("loss") in LOSSES["regression"]:
-        guess = "regression"
-    return Architecture(layer_sizes, task=guess if task is None else task, **options)
+    """Make an Architecture. A task that is not given is inferred from the loss and the number of outputs."""
+    if task is None:
+        if options.get("loss") in LOSSES["regression"]:
+            task = "regression"
+        else:
+            task = "binary" if layer_sizes[-1] == 1 else "multiclass"
+    return Architecture(layer_sizes, task=task, **options)
 
 
 def row_count(units: int, examples: int | None, data: Any) -> int:
-    usual = EXAMPLES if data is None else DATA_ROWS
-    m = examples or max(min(usual, MAX_ACTIVATIONS // units), 1)
+    """Choose how many examples to compare: those asked for, or a default that fits in memory."""
+    default = RANDOM_ROWS if data is None else DATA_ROWS
+    m = examples or max(min(default, MAX_ACTIVATIONS // units), 1)
     check_size(units, m)
     return m
 
 
 def check_size(units: int, m: int) -> None:
+    """Refuse a comparison whose traces would not fit in memory."""
     if units * m > MAX_ACTIVATIONS:
         raise InputError(
             f"parity holds at most {MAX_ACTIVATIONS:,} activations; "
@@ -76,15 +110,16 @@ def check_size(units: int, m: int) -> None:
 
 
 def random_parameters(arch: Architecture, random: np.random.Generator) -> Parameters:
-    """The usual weights, but no neutral value anywhere: a bias of 0 or a gamma of 1 would hide mistakes."""
+    """Draw the usual weights, and add noise to the rest: a bias of 0 or a gamma of 1 would hide mistakes."""
     parameters = scratch_ref.initialize(arch, int(random.integers(2**32)))
-    return {
-        name: values if name.startswith("W") else values + random.uniform(-0.5, 0.5, values.shape)
-        for name, values in parameters.items()
-    }
+    for name, values in parameters.items():
+        if not name.startswith("W"):
+            values += random.uniform(-0.5, 0.5, values.shape)
+    return parameters
 
 
 def random_targets(arch: Architecture, m: int, random: np.random.Generator) -> Array:
+    """Draw targets of shape (nL, m) that suit the network's loss."""
     outputs = arch.layer_sizes[-1]
     if arch.loss == "poisson":
         return random.poisson(2, size=(outputs, m)).astype(float)
@@ -92,4 +127,5 @@ def random_targets(arch: Architecture, m: int, random: np.random.Generator) -> A
         return random.normal(size=(outputs, m))
     if arch.task == "binary":
         return random.integers(2, size=(1, m)).astype(float)
-    return np.equal.outer(np.arange(outputs), random.integers(outputs, size=m)).astype(float)
+    labels = random.integers(outputs, size=m)
+    return np.equal.outer(np.arange(outputs), labels).astype(float)  # one-hot

@@ -10,28 +10,57 @@ from scratch_ref.notation import Array
 
 OPTIMIZER_NAMES = ("sgd", "momentum", "nesterov", "rmsprop", "adam", "adamw")
 SCHEDULES = ("constant", "cosine")
-EPSILON = float32_value("epsilon", 1e-7)
+EPSILON = float32_value("epsilon", 1e-7)  # in the divisors of RMSprop and Adam, as in Keras
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """How to train. Numbers are rounded to float32, as Keras stores them.
+
+    Parameters
+    ----------
+    optimizer : {"sgd", "momentum", "nesterov", "rmsprop", "adam", "adamw"}
+    learning_rate : float
+        With the cosine schedule, its peak.
+    schedule : {"constant", "cosine"}
+        "cosine" warms up over the first tenth of the steps, then decays to 0.
+    epochs, batch_size : int
+    momentum : float
+        The μ of momentum and Nesterov, and Adam's β₁.
+    rho, beta_2 : float
+        The decay of the moving average of squared gradients, in RMSprop and in Adam.
+    weight_decay : float, optional
+        As in Keras, the default is 0.004 for AdamW and 0 for the others.
+    patience : int, optional
+        Stop after this many epochs without a lower validation loss.
+    averaging : float
+        Validate and keep an exponential moving average of the epochs' parameters, with this decay.
+    calibrate : bool
+        Apply temperature scaling to a classifier, fitted on the validation examples.
+
+    Examples
+    --------
+    >>> Settings(optimizer="sgd", learning_rate=0.5, epochs=20).batch_size
+    32
+    """
+
     optimizer: str = "adam"
     learning_rate: float = 0.001
     schedule: str = "constant"
     epochs: int = 100
     batch_size: int = 32
-    momentum: float = 0.9  # μ, and Adam's β₁
-    rho: float = 0.9  # RMSprop's memory of squared gradients
-    beta_2: float = 0.999  # Adam's
-    weight_decay: float | None = None  # as in Keras: 0.004 for AdamW, and none for the others
-    patience: int | None = None  # stop after this many epochs without a better validation loss
-    averaging: float = 0.0  # validate and keep a moving average of the epochs' parameters, with this memory
-    calibrate: bool = False  # soften a classifier's logits as far as suits the validation examples
+    momentum: float = 0.9
+    rho: float = 0.9
+    beta_2: float = 0.999
+    weight_decay: float | None = None
+    patience: int | None = None
+    averaging: float = 0.0
+    calibrate: bool = False
 
     def __post_init__(self) -> None:
         default_decay = 0.004 if self.optimizer == "adamw" else 0.0
         weight_decay = default_decay if self.weight_decay is None else self.weight_decay
-        vars(self).update(
+        vars(self).update(  # the class is frozen, so plain assignment would fail
             optimizer=one_of("optimizer", self.optimizer, OPTIMIZER_NAMES),
             learning_rate=float32_value("learning_rate", self.learning_rate),
             schedule=one_of("schedule", self.schedule, SCHEDULES),
@@ -48,16 +77,18 @@ class Settings:
             raise InputError("learning_rate must be above 0; got 0")
 
     def rates(self, steps: Array, total_steps: int) -> Array:
-        """The learning rate at each of these steps, counted from 0.
+        """Return the learning rate at each of these steps, counted from 0.
 
         "cosine" climbs from 0 during the warm-up, then falls to 0 along half a cosine wave.
         """
         if self.schedule == "constant":
             return np.full(len(steps), self.learning_rate)
         warmup = warmup_steps(total_steps)
+        climb = steps / max(warmup, 1)
         fall = (1 + np.cos(np.pi * (steps - warmup) / (total_steps - warmup))) / 2
-        return self.learning_rate * np.where(steps < warmup, steps / max(warmup, 1), fall)
+        return self.learning_rate * np.where(steps < warmup, climb, fall)
 
 
 def warmup_steps(total_steps: int) -> int:
+    """Count the steps of the cosine schedule's warm-up: the first tenth."""
     return total_steps // 10

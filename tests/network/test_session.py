@@ -5,20 +5,20 @@ import numpy as np
 
 from keras_dnn.network import session as runner
 from keras_dnn.network.backend import tf
-from keras_dnn.network.session import Bundle, Runner
+from keras_dnn.network.session import BufferLayout, Runner
 
 
 def accumulator():
-    state = Bundle([tf.TensorSpec((), "int64"), tf.TensorSpec((3,), "float32")])
-    inputs = Bundle([tf.TensorSpec((3,), "float32")])
+    state = BufferLayout([tf.TensorSpec((), "int64"), tf.TensorSpec((3,), "float32")])
+    inputs = BufferLayout([tf.TensorSpec((3,), "float32")])
     return Runner(lambda variables, x: variables[1].assign_add(x) * 2, state, inputs, large=True, xla=False)
 
 
 def test_a_call_returns_a_new_state_and_leaves_the_old_one_alone():
     run = accumulator()
-    before, row = run.state.zeros(), run.inputs.zeros()
-    run.inputs.arrays(row)[0][:] = 1, 2, 3
-    result, after = run(run(before, row)[1], row)
+    before, buffer = run.state.zeros(), run.inputs.zeros()
+    run.inputs.arrays(buffer)[0][:] = 1, 2, 3
+    result, after = run(run(before, buffer)[1], buffer)
     assert (result.tolist(), run.state.arrays(after)[1].tolist()) == ([4, 8, 12], [2, 4, 6])
     assert not np.any(before)
 

@@ -55,17 +55,17 @@ def train(network, settings, engine, **options):
 
 
 def step_by_step(network, settings, engine):
-    """The parameters after each step. An engine hands back control after a stretch, so make each one step."""
+    """The parameters after each step. An engine hands back control after a chunk, so make each one step."""
     steps = []
 
     class Watched(engine):
-        def descend(self, stretch):
-            losses = super().descend(stretch)
+        def run_steps(self, chunk):
+            losses = super().run_steps(chunk)
             steps.append(self.parameters())
             return losses
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batches, "STRETCH_STEPS", 1)
+        patch.setattr(batches, "CHUNK_STEPS", 1)
         train(network, settings, Watched)
     return steps
 
@@ -74,10 +74,10 @@ def stock_fit(network, settings):
     """The same, from `compile` and `fit`. Arrays would be cast to float32, so the batches are a Dataset."""
     plan = Plan(network.arch, settings, examples_of(network), seed=0)
     parts = [
-        stretch.examples.part(start, BATCH)
+        chunk.examples.part(start, BATCH)
         for epoch in range(settings.epochs)
-        for stretch in plan.epoch(epoch)
-        for start in range(0, stretch.examples.m, BATCH)
+        for chunk in plan.epoch(epoch)
+        for start in range(0, chunk.examples.m, BATCH)
     ]
     X, Y, weight = (np.hstack(arrays).T for arrays in zip(*parts, strict=True))
     ragged = tuple(
@@ -136,7 +136,7 @@ def test_all_three_take_the_same_200_steps(optimizer):
     ids=["dropout and L2", "dropout and batch norm, with a last batch of one"],
 )
 def test_whole_epochs_as_users_run_them(network, settings):
-    """Here a stretch is an epoch, so the steps run inside the compiled loop."""
+    """Here a chunk is an epoch, so the steps run inside the compiled loop."""
     validation = Examples(network.X[:, :9] + 0.5, network.Y[:, :9], np.linspace(0, 2, 9))
     (ours, our_history), (theirs, their_history) = (
         train(network, settings, engine, validation=validation) for engine in (NumpyEngine, KerasEngine)
@@ -166,9 +166,9 @@ def test_without_xla_the_steps_are_the_same(monkeypatch):
     assert_parity(ours, theirs, tolerance=TOLERANCE)
 
 
-def test_a_stretch_longer_than_the_padded_program_is_cut(monkeypatch):
+def test_a_chunk_longer_than_the_padded_program_is_cut(monkeypatch):
     monkeypatch.setattr(keras_engine, "XLA_STEPS", 1000)
-    monkeypatch.setattr(batches, "STRETCH_INPUTS", 2 * BATCH * 32)  # two batches of the padded width
+    monkeypatch.setattr(batches, "CHUNK_INPUTS", 2 * BATCH * 32)  # two batches of the padded width
     network = case((4, 6, 1), "tanh", m=M, dropout=0.3)
     ours, theirs = (train(network, settings_for("adam"), engine)[0] for engine in (NumpyEngine, KerasEngine))
     assert_parity(ours, theirs, tolerance=TOLERANCE)

@@ -46,18 +46,18 @@ def test_one_step_of_plain_descent():
 
 def test_an_epoch_has_each_example_once_in_a_new_order():
     plan = Plan(ARCH, Settings(batch_size=16), XOR, seed=0)
-    first, second = (np.hstack([stretch.examples.X[0] for stretch in plan.epoch(n)]) for n in (0, 1))
+    first, second = (np.hstack([chunk.examples.X[0] for chunk in plan.epoch(n)]) for n in (0, 1))
     assert sorted(first) == sorted(second) == sorted(X[0])
     assert list(first) != list(second)
 
 
-def test_the_seed_decides_the_result_and_the_length_of_a_stretch_does_not(monkeypatch):
+def test_the_seed_decides_the_result_and_the_length_of_a_chunk_does_not(monkeypatch):
     def W1(seed):
         arch = Architecture((2, 8, 1), dropout=0.3)
         return train(arch, START, XOR, Settings(epochs=3, batch_size=8), seed=seed)[0]["W1"].tolist()
 
     first, other = W1(1), W1(2)
-    monkeypatch.setattr(batches, "STRETCH_STEPS", 3)
+    monkeypatch.setattr(batches, "CHUNK_STEPS", 3)
     assert W1(1) == first != other
 
 
@@ -124,8 +124,8 @@ class OnRequest:
         return self.examples.take(columns)
 
 
-def test_examples_may_be_made_a_stretch_at_a_time(monkeypatch):
-    monkeypatch.setattr(batches, "STRETCH_STEPS", 2)
+def test_examples_may_be_made_a_chunk_at_a_time(monkeypatch):
+    monkeypatch.setattr(batches, "CHUNK_STEPS", 2)
     settings, source = Settings(epochs=3, batch_size=8), OnRequest(XOR)
     start = initialize(ARCH, dtype="float32")
     lazily = train(ARCH, start, source, settings, validation=OnRequest(XOR))

@@ -30,12 +30,13 @@ class Lookup(Op):
     """An op whose gradient comes as `Slices`."""
 
     def backward(self, i: int) -> Any:
-        vjp = super().backward(i)
-        vjp.output_type = Slices
+        dense_vjp = super().backward(i)
+        sparse_vjp = super().backward(i)
+        sparse_vjp.output_type = Slices
 
         def with_squares(g: Tensor, *rest: Tensor) -> Any:
-            gradient = vjp(g, *rest)
-            gradient.squares = Op.backward(self, i)(g * g, *rest)
+            gradient = sparse_vjp(g, *rest)
+            gradient.squares = dense_vjp(g * g, *rest)
             return gradient
 
         return with_squares
