@@ -1,6 +1,7 @@
 """Keras' conventions for a model: the order of its layers, the inputs that it accepts, and its summary."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from scratch_ref.errors import InputError
@@ -16,7 +17,7 @@ class ModelBase(LayerBase):
     """A model's named inputs and outputs, and its list of layers."""
 
     graph_layers: list[Any]  # empty for a subclass with a `call` of its own
-    output_names: list[str]
+    output_names: Sequence[str]
 
     def __init_subclass__(cls) -> None:
         """Refuse to override the steps, whose arguments and results here are not those of Keras."""
