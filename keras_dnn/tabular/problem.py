@@ -86,8 +86,6 @@ def load_problem(
         by_class = {classes[find_label(target, label)]: value for label, value in config.class_weight.items()}
         config = replace(config, class_weight=by_class)
     check_target(dataset, config)
-    known = {notice.column for notice in table.notices if notice.topic == "leak"}
-    notices = [notice for notice in notices if notice.topic != "leak" or notice.column not in known]
     return Problem(table, dataset, config, [*table.notices, *notices])
 
 
