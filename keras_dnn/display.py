@@ -2,7 +2,7 @@
 
 from pkgutil import resolve_name
 
-# The top layer draws. It is named here and not imported, so that imports point one way.
+# Looked up by name, since `report` imports the results and importing it here would make a cycle.
 RENDERER = "keras_dnn.report.notebook:html"
 
 

@@ -1,4 +1,7 @@
-"""Write a file so that, whatever goes wrong, the earlier one stays whole."""
+"""Write files atomically: if anything goes wrong, the earlier file stays whole.
+
+The content goes to a temporary file, the draft, which is renamed into place once it is complete.
+"""
 
 import errno
 import os
@@ -15,17 +18,17 @@ from typing import IO
 from keras_dnn.errors import InputError
 
 AnyPath = str | os.PathLike[str]
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-MAX_LINKS = 40
+DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+MAX_LINKS = 40  # Linux gives up on a chain of symbolic links at the same length
 
 
 def located(path: AnyPath) -> Path:
-    """The file itself, behind any ~ or link."""
+    """Return the absolute path, with ~ expanded and symbolic links resolved."""
     return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (pathlib raises on ~name.csv)
 
 
 def check_output(path: AnyPath, *inputs: AnyPath | None) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that is also in use as `inputs`."""
+    """Refuse an output path that cannot be written or is one of `inputs`. Call this before any work."""
     target = located(path)
     for other in (located(name) for name in inputs if name is not None):
         if target == other or (target.exists() and other.exists() and target.samefile(other)):
@@ -34,13 +37,13 @@ def check_output(path: AnyPath, *inputs: AnyPath | None) -> None:
             )
     if target.is_dir() or os.fspath(path).endswith(os.sep):
         raise InputError(f"cannot write to {path}: it is a folder; give a file name")
-    if not is_stream(path):
-        with drafting(path) as draft:
+    if not is_stream(path):  # create a draft, to prove that the folder can be written to
+        with _draft_file(path) as draft:
             draft.unlink()  # here as well, in case an interrupt cuts the clean-up short
 
 
-def descriptor(path: AnyPath) -> int | None:
-    """The open file that a name such as /dev/stdout or /dev/fd/3 stands for."""
+def _file_descriptor(path: AnyPath) -> int | None:
+    """Return the file descriptor that a name such as /dev/stdout or /dev/fd/3 stands for, or None."""
     link = Path(path)
     for _ in range(MAX_LINKS):
         link = located(link.parent) / link.name
@@ -53,17 +56,18 @@ def descriptor(path: AnyPath) -> int | None:
 
 
 def is_stream(path: AnyPath) -> bool:
-    """A pipe, a device or a file that the shell has opened is written to, but never replaced."""
-    return descriptor(path) is not None or Path(path).is_fifo() or Path(path).is_char_device()
+    """Tell whether this is a pipe, a device or an open descriptor. These must never be replaced."""
+    return _file_descriptor(path) is not None or Path(path).is_fifo() or Path(path).is_char_device()
 
 
 @contextmanager
 def writing(path: AnyPath) -> Iterator[IO[bytes]]:
     """Yield a binary stream. A file changes only if the block succeeds; a pipe gets bytes as they come."""
-    if (number := descriptor(path)) is not None:
+    descriptor = _file_descriptor(path)
+    if descriptor is not None:
         sys.stdout.flush()
         # Opened again by name, a log that the shell appends to would be emptied.
-        with open(number, "wb", closefd=False) as stream:
+        with open(descriptor, "wb", closefd=False) as stream:
             yield stream
     elif is_stream(path):
         with Path(path).open("wb") as stream:
@@ -83,7 +87,7 @@ def replacing(path: AnyPath) -> Iterator[Path]:
             with draft.open("rb") as source, writing(path) as stream:
                 shutil.copyfileobj(source, stream)
         return
-    with drafting(path) as draft, explaining_full_disk(path):
+    with _draft_file(path) as draft, _reword_full_disk(path):
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
@@ -91,27 +95,27 @@ def replacing(path: AnyPath) -> Iterator[Path]:
 
 
 @contextmanager
-def explaining_full_disk(path: AnyPath) -> Iterator[None]:
-    """Reword a lack of room, so that the error names `path` and not its draft."""
+def _reword_full_disk(path: AnyPath) -> Iterator[None]:
+    """Reword a full-disk error, so that it names `path` and not its draft."""
     try:
         yield
     except OSError as error:
-        if error.errno not in NO_ROOM:
+        if error.errno not in DISK_FULL_ERRORS:
             raise
         cause = os.strerror(error.errno)
         raise OSError(f"cannot write to {path}: {cause}. Make room, or write elsewhere.") from error
 
 
 @contextmanager
-def drafting(path: AnyPath) -> Iterator[Path]:
-    """An empty file with the same ending as `path`, and beside it.
+def _draft_file(path: AnyPath) -> Iterator[Path]:
+    """Yield an empty temporary file with the extension of `path`, and remove it afterwards.
 
-    There a move is atomic, and a new file gets the folder's usual permissions.
+    It lies in the same folder, where renaming is atomic and a new file gets the folder's usual permissions.
     """
     target = located(path)
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(f"cannot write to {path}: it is read-only")
-    # It is named before it is made, so that it never exists without the promise to remove it.
+    # The file is created inside the `try`, so that no interrupt can leave it behind.
     draft = target.parent / f".writing-{secrets.token_hex(8)}-{Path(path).name[-40:]}"
     try:
         try:
@@ -133,22 +137,21 @@ def writing_folder(path: AnyPath, marker: str) -> Iterator[Path]:
     Files of other names stay in `path`. It must be new or empty, or hold the file `marker`.
     """
     target = located(path)
-    if target.exists() and not (
-        target.is_dir() and ((target / marker).exists() or not any(target.iterdir()))
-    ):
+    is_empty = target.is_dir() and not any(target.iterdir())
+    if target.exists() and not is_empty and not (target / marker).exists():
         raise InputError(f"cannot write to {path}: it holds something else; choose another name")
     # A folder that exists may be a disk of its own, and files cannot be renamed across disks.
     scratch = (target if target.exists() else target.parent) / f".writing-{secrets.token_hex(8)}"
     draft = scratch / "draft"
     moves = []
     try:
-        with explaining_full_disk(path):
+        with _reword_full_disk(path):
             draft.mkdir(parents=True)
             yield draft
-        moves = list(merging_moves(draft, target))
+        moves = list(_renames_to_merge(draft, target))
         for source, destination in moves:
             source.rename(destination)
-    except BaseException:
+    except BaseException:  # undo the renames that were made
         for source, destination in reversed(moves):
             if not os.path.lexists(source):
                 destination.rename(source)
@@ -157,7 +160,7 @@ def writing_folder(path: AnyPath, marker: str) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def merging_moves(new: Path, old: Path) -> Iterator[tuple[Path, Path]]:
+def _renames_to_merge(new: Path, old: Path) -> Iterator[tuple[Path, Path]]:
     """Yield the renames that put `new` in the place of `old`. A replaced file is set aside, beside `new`."""
     if not os.path.lexists(old):
         yield new, old
@@ -165,7 +168,7 @@ def merging_moves(new: Path, old: Path) -> Iterator[tuple[Path, Path]]:
         raise InputError(f"cannot write to {old}: it holds something else; choose another name")
     elif new.is_dir():
         for entry in sorted(new.iterdir()):
-            yield from merging_moves(entry, old / entry.name)
+            yield from _renames_to_merge(entry, old / entry.name)
     else:
         yield old, new.with_name(f"{new.name}.earlier")
         yield new, old

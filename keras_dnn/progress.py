@@ -1,4 +1,4 @@
-"""Long work reports the share of it that is done. In a notebook, that shows as a bar."""
+"""Progress callbacks. Long work calls one with the share that is done, from 0 to 1."""
 
 import html
 import sys
@@ -8,14 +8,16 @@ from contextlib import contextmanager
 from itertools import accumulate
 
 OnProgress = Callable[[float], object] | None
-REDRAW_SECONDS = 0.2
+REDRAW_SECONDS = 0.2  # redrawing more often looks smoother, but floods the notebook with messages
 
 
 def stages(sizes: Sequence[float], report: OnProgress) -> list[OnProgress]:
-    """For each stage of some work, a callback that reports its progress as a share of the whole."""
+    """Split a callback into one for each stage of some work. `sizes` are the stages' relative durations."""
 
     def stage(size: float, end: float) -> OnProgress:
-        return report and (lambda share: report((end - (1 - share) * size) / sum(sizes)))
+        if report is None:
+            return None
+        return lambda share: report((end - (1 - share) * size) / sum(sizes))
 
     return list(map(stage, sizes, accumulate(sizes)))
 
@@ -24,19 +26,21 @@ def stages(sizes: Sequence[float], report: OnProgress) -> list[OnProgress]:
 def shown(description: str, on_progress: OnProgress = None) -> Iterator[Callable[[float], object]]:
     """Yield the caller's own callback or, failing that, one that draws a bar if this is a notebook."""
     ipython = sys.modules.get("IPython")
-    if on_progress or not (ipython and hasattr(ipython.get_ipython(), "kernel")):
+    in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+    if on_progress or not in_notebook:
         yield on_progress or (lambda share: None)
         return
 
     def bar(share: float) -> dict[str, str]:
         return {"text/html": f'{html.escape(description)} <progress value="{share:.3f}"></progress>'}
 
-    handle, drawn = sys.modules["IPython.display"].display(bar(0), raw=True, display_id=True), 0.0
+    handle = sys.modules["IPython.display"].display(bar(0), raw=True, display_id=True)
+    last_drawn = 0.0
 
     def draw(share: float) -> None:
-        nonlocal drawn
-        if time.monotonic() - drawn > REDRAW_SECONDS:
-            drawn = time.monotonic()
+        nonlocal last_drawn
+        if time.monotonic() - last_drawn > REDRAW_SECONDS:
+            last_drawn = time.monotonic()
             handle.update(bar(share), raw=True)
 
     try:

@@ -1,4 +1,4 @@
-"""Share the cores: between threads of our own, and those inside a matrix product."""
+"""Share the cores between our own threads and those of BLAS, the library behind matrix products."""
 
 import os
 import sys
@@ -12,26 +12,34 @@ from threadpoolctl import ThreadpoolController
 
 from scratch_ref import Architecture
 
-LARGE_STEP = 2**26  # multiplications in a forward pass
+# Multiplications in a forward pass from which BLAS threads pay off. On a smaller step they gain nothing, and
+# on a busy machine they spend it waiting for each other.
+LARGE_STEP = 2**26
 
 lock = threading.Lock()
-holders: set[object] = set()
-limit = ExitStack()
+holders: set[object] = set()  # a token for each `one_blas_thread` block that is running
+limit = ExitStack()  # closing it restores the number of BLAS threads
 
 
 def is_large(arch: Architecture, batch_size: int) -> bool:
-    """Threads gain nothing on a smaller step, and on a busy machine they spend it waiting for each other."""
+    """Tell whether a training step is large enough to gain from several BLAS threads."""
     return arch.size * batch_size >= LARGE_STEP
 
 
 @lru_cache(maxsize=1)
 def blas_libraries(modules_imported: int) -> ThreadpoolController:
-    """The search takes milliseconds, so it is repeated only once an import may have loaded another."""
+    """Find the loaded BLAS libraries.
+
+    The argument is only a cache key. The search takes milliseconds, so it is repeated only after an import.
+    """
     return ThreadpoolController().select(user_api="blas")
 
 
-def aside(change: Callable[[], object]) -> None:
-    """While the thread that set a limit lives, threadpoolctl lets no other lift it. This one ends at once."""
+def run_in_new_thread(change: Callable[[], object]) -> None:
+    """Set or lift a limit from a thread that ends at once.
+
+    While the thread that set a limit is alive, threadpoolctl lets no other thread lift it.
+    """
     thread = threading.Thread(target=change)
     thread.start()
     thread.join()
@@ -39,23 +47,31 @@ def aside(change: Callable[[], object]) -> None:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit holds for the whole process, so the first to enter sets it and the last to leave lifts it."""
+    """Limit BLAS to one thread inside the block.
+
+    The limit holds for the whole process, so the first block to enter sets it and the last to leave lifts it.
+    """
     holder = object()
     try:
         with lock:
             if not holders:
-                aside(lambda: limit.enter_context(blas_libraries(len(sys.modules)).limit(limits=1)))
+                run_in_new_thread(
+                    lambda: limit.enter_context(blas_libraries(len(sys.modules)).limit(limits=1))
+                )
             holders.add(holder)
         yield
     finally:
         with lock:
             holders.discard(holder)
             if not holders:
-                aside(limit.close)
+                run_in_new_thread(limit.close)
 
 
 def in_parts(work: Callable[[slice], object], rows: int, size: int) -> None:
-    """`size` rows at a time, on all cores. Threads inside the products would leave the rest to one core."""
+    """Call `work` on slices of `size` rows, in parallel on all cores.
+
+    This beats BLAS threads, which would speed up only the matrix products and leave the rest to one core.
+    """
     if rows <= size:
         work(slice(rows))
         return

@@ -4,7 +4,7 @@ import numpy  # noqa: F401 (it loads a BLAS)
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from keras_dnn.threads import aside, one_blas_thread
+from keras_dnn.threads import one_blas_thread, run_in_new_thread
 
 
 def blas_threads():
@@ -14,9 +14,9 @@ def blas_threads():
 @pytest.fixture(autouse=True)
 def two_threads():
     usual = ExitStack()
-    aside(lambda: usual.enter_context(threadpool_limits(2, "blas")))
+    run_in_new_thread(lambda: usual.enter_context(threadpool_limits(2, "blas")))
     yield pytest.skip("this BLAS takes no limit") if blas_threads() != {2} else None
-    aside(usual.close)
+    run_in_new_thread(usual.close)
 
 
 def test_the_limit_lasts_until_the_last_of_two_overlapping_fits_ends():

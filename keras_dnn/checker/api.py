@@ -32,12 +32,37 @@ def check(
     timeout: float = 10.0,
     hint: str = "formula",
 ) -> CheckResult:
-    """Run a hand-written network against the reference, and name its mistakes.
+    """Run a hand-written NumPy network against the reference, and name its mistakes.
 
-    `code` is the path of a .py or .ipynb file in any style. It may also be a namespace such as `globals()`,
-    or the functions themselves: `L_model_forward`, `compute_cost` and `L_model_backward`, or `trace`.
-    The code is run, with no sandbox. `activation` and `task` are recognised unless given. `timeout`, in
-    seconds, applies to a file. `hint` is how much to tell of a mistake: "where", "cause" or "formula".
+    The code is run with no sandbox, so check only code that you trust.
+
+    Parameters
+    ----------
+    *code : path, namespace or functions
+        The path of a .py or .ipynb file in any style; a module or a namespace such as `globals()`; or the
+        functions themselves: `L_model_forward`, `compute_cost` and `L_model_backward`, or one `trace`.
+    activation : str or sequence of str, optional
+        The hidden layers' activation, or one for each layer. By default it is detected.
+    task : {"binary", "multiclass", "regression"}, optional
+        By default it is detected.
+    layer_sizes : sequence of int, optional
+        The widths of the network to test with, from input to output.
+    timeout : float, default 10
+        The time limit in seconds. It applies only to a file, which runs in a child process.
+    hint : {"where", "cause", "formula"}, default "formula"
+        How much to reveal about a mistake, from least to most.
+
+    Returns
+    -------
+    CheckResult
+        `passed` is the verdict, `findings` lists the mistakes, and `report()` describes them.
+
+    Examples
+    --------
+    >>> import keras_dnn
+    >>> from scratch_ref import plain
+    >>> keras_dnn.check(plain.__file__).passed
+    True
     """
     options = checked_options(activation, task, layer_sizes)
     one_of("hint", hint, HINTS)

@@ -1,4 +1,4 @@
-"""The `keras-dnn` command: arguments in, rendered results out."""
+"""The `keras-dnn` command. Each subcommand parses its flags, calls the library and prints the result."""
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""A progress bar on standard error or, where that is no terminal, an occasional line."""
+"""Show progress on standard error: a bar in a terminal, and an occasional line in a log."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -6,14 +6,14 @@ from contextlib import contextmanager
 
 from keras_dnn.cli.console import notice, stderr
 
-QUIET_SECONDS = 15  # between two lines in a log
+QUIET_SECONDS = 15  # between two lines in a log: fewer show life sooner, and more keep the log short
 
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with the share of the work that is done."""
     if not stderr.is_interactive:
-        yield _lines(description)
+        yield _progress_lines(description)
         return
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
@@ -23,16 +23,17 @@ def progress(description: str) -> Iterator[Callable[[float], None]]:
         yield lambda share: bar.update(task, completed=share)
 
 
-def _lines(description: str) -> Callable[[float], None]:
-    last = None
+def _progress_lines(description: str) -> Callable[[float], None]:
+    """Return a callback that prints the progress at most once in QUIET_SECONDS."""
+    last_printed = None
 
     def report(share: float) -> None:
-        nonlocal last
-        if last is None:  # only now, so that the table's notices and faults come first
-            last = time.monotonic()
+        nonlocal last_printed
+        if last_printed is None:  # printed only now, so that the table's notices and errors come first
+            last_printed = time.monotonic()
             notice(f"{description}...")
-        elif time.monotonic() - last >= QUIET_SECONDS:
-            last = time.monotonic()
+        elif time.monotonic() - last_printed >= QUIET_SECONDS:
+            last_printed = time.monotonic()
             notice(f"{description}: {share:.0%}")
 
     return report

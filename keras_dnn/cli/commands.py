@@ -1,14 +1,14 @@
-"""The commands together. Each imports what it needs when it runs, so that `--help` answers at once."""
+"""Register the commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
 import sys
 from collections import Counter
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from keras_dnn.cli.check import check
-from keras_dnn.cli.console import BAD_INPUT, literal, notice, tolerate_any_encoding
+from keras_dnn.cli.console import BAD_INPUT, notice, printable, tolerate_any_encoding
 from keras_dnn.cli.diagnose import diagnose
 from keras_dnn.cli.evaluate import evaluate
 from keras_dnn.cli.explain import explain
@@ -25,18 +25,35 @@ from keras_dnn.errors import InputError
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
+def print_version(requested: bool) -> None:
+    if requested:
+        from importlib.metadata import version
+
+        print(f"keras-dnn {version('keras-dnn')}")
+        raise typer.Exit
+
+
 @app.callback()
-def overview() -> None:
+def overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
     """One dense network, built by hand in NumPy and with Keras, and proven equal."""
 
 
 class Command(TyperCommand):
+    """A command that refuses a repeated flag that takes a single column or label.
+
+    Usually the last value of a repeated flag wins. But a user who names two columns means both.
+    """
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Of a repeated flag the last value counts. But whoever names two columns means both."""
-        given: Any = self.make_parser(ctx).parse_args(list(args))[2]
-        for flag, count in Counter(given).items():
+        flags: Any
+        _, _, flags = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(flags).items():
             if count > 1 and not flag.multiple and flag.metavar in ("COLUMN", "LABEL"):
-                raise InputError(f"{flag.opts[0]} takes one value, and was given {count} times.")
+                raise InputError(f"{flag.opts[0]} takes one value, but was given {count} times.")
         return super().parse_args(ctx, args)
 
 
@@ -59,11 +76,12 @@ for command in (
 
 
 def run() -> None:
+    """Run the app. Bad input ends in one line and status 2; any other error keeps its traceback."""
     tolerate_any_encoding()
     try:
         app(prog_name="keras-dnn")
     except (InputError, OSError) as error:
-        notice(f"Error: {literal(error)}")
+        notice(f"Error: {printable(error)}")
         sys.exit(BAD_INPUT)
     except MemoryError:
         notice("Error: there is not enough memory for this. Use fewer rows or columns.")

@@ -1,4 +1,4 @@
-"""`keras-dnn evaluate`: a saved model's scores on a table that has the answers."""
+"""`keras-dnn evaluate`: score a saved model on labelled rows."""
 
 from typing import Annotated
 
@@ -9,8 +9,8 @@ from keras_dnn.cli.options import FILE, JsonFlag, Keywords, ModelFile, TableFile
 from keras_dnn.cli.training_options import Report, Threshold, write_report
 from keras_dnn.files import check_output
 
-Answers = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="The column of answers, if not named as in training.")
+TargetColumn = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The target column, if its name differs from training.")
 ]
 
 
@@ -18,17 +18,17 @@ Answers = Annotated[
 def evaluate(
     model: ModelFile,
     file: TableFile,
-    target: Answers = None,
+    target: TargetColumn = None,
     threshold: Threshold = None,
     weighted: Annotated[
-        bool, typer.Option(help="Weight the rows by the column that train's --weight named.")
+        bool, typer.Option(help="Weight the rows, if the model was trained with --weight.")
     ] = True,
     report: Report = None,
     as_json: JsonFlag = False,
     *,
     reading: Keywords,
 ) -> None:
-    """Score a saved model on a table that has the answers."""
+    """Score a saved model on a table that includes the target column."""
     from keras_dnn.report.scores import summary
     from keras_dnn.tabular import evaluation
 

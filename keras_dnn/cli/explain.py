@@ -7,41 +7,37 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from keras_dnn.cli.console import DIFFERENT, notice, print_table, say
-from keras_dnn.cli.options import (
-    FILE,
-    NETWORK,
-    TABLE,
-    Keywords,
-    refuse,
-    takes,
-)
+from keras_dnn.cli.options import NETWORK, RAW_TABLE, Keywords, refuse, takes
 from keras_dnn.files import check_output
 
 if TYPE_CHECKING:
     from keras_dnn.teaching.explanation import Explanation
     from keras_dnn.teaching.steps import ExplainStep
 
-LAYERS = (3, 5, 3, 1)
+DEFAULT_LAYERS = (3, 5, 3, 1)
 
 
-@takes(design=NETWORK.only("layer_sizes", "activation", "task"), reading=TABLE.only("drop", *FILE.flags))
+@takes(design=NETWORK.only("layer_sizes", "activation", "task"), reading=RAW_TABLE)
 def explain(
     model: Annotated[
-        Path | None, typer.Argument(metavar="MODEL", help="A .keras file: ours, or your own dense network.")
+        Path | None,
+        typer.Argument(metavar="MODEL", help="A .keras file from train, or your own dense network."),
     ] = None,
     file: Annotated[
         str | None, typer.Argument(metavar="FILE", help="The table to take the row from.")
     ] = None,
     row: Annotated[int | None, typer.Option(metavar="N", help="The data row, counted from 1.")] = None,
-    member: Annotated[int, typer.Option(metavar="N", help="Which of the model's networks.")] = 1,
+    member: Annotated[int, typer.Option(metavar="N", help="Which network of the ensemble, from 1.")] = 1,
     target: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="The true answers, if the model does not know their column."),
+        typer.Option(metavar="COLUMN", help="The target column, if the model file does not name it."),
     ] = None,
     html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write an interactive page instead.")
+        Path | None, typer.Option(metavar="FILE", help="Write the steps as an interactive page instead.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="For the weights, and for a random example.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="The seed for the weights and a random example.")
+    ] = 0,
     *,
     design: Keywords,
     reading: Keywords,
@@ -54,7 +50,7 @@ def explain(
         refuse(design, "does not apply to a MODEL, which has its own architecture")
     if html:
         check_output(html, model, file)
-    subject = model or architecture(design.pop("layer_sizes", LAYERS), **design)
+    subject = model or architecture(design.pop("layer_sizes", DEFAULT_LAYERS), **design)
     result = explanation.explain(subject, file, target, row=row, member=member, seed=seed, **reading)
     print_answer(result)
     print_network(result)
@@ -73,22 +69,27 @@ def explain(
 
 
 def print_answer(result: "Explanation") -> None:
+    """Print the prediction, and the columns that moved it most or else the example's cells."""
     example = result.example
     say(result.answer, style="bold")
     if example.reasons:
         from keras_dnn.report.scores import rounding_like
 
-        write = rounding_like(max(map(abs, example.reasons.values())))
-        rows = [(name, example.cells[name], write(effect)) for name, effect in example.reasons.items()]
+        format_effect = rounding_like(max(map(abs, example.reasons.values())))
+        rows = [
+            (name, example.cells[name], format_effect(effect)) for name, effect in example.reasons.items()
+        ]
         print_table(["Column", "Value", "Effect"], rows)
         say(example.reasons_meaning)
     elif example.cells:
-        say(fill(", ".join(f"{name} = {cell}" for name, cell in example.cells.items()), 100, max_lines=6))
+        cells = ", ".join(f"{name} = {cell}" for name, cell in example.cells.items())
+        say(fill(cells, width=100, max_lines=6))
     for sentence in example.replaced.values():
         say(sentence)
 
 
 def print_network(result: "Explanation") -> None:
+    """Print where the example comes from, and the table of layers."""
     from keras_dnn.teaching.explanation import LAYER_HEADERS
 
     arch = result.example.arch
@@ -100,6 +101,7 @@ def print_network(result: "Explanation") -> None:
 
 
 def print_step(step: "ExplainStep") -> None:
+    """Print a step's formula, and its values from NumPy and Keras side by side."""
     say(f"\n{step.phase.capitalize()}: {step.formula}", style="bold")
     say(f"  {step.meaning} {step.selection}".rstrip())
     if step.shapes:

@@ -1,4 +1,4 @@
-"""`keras-dnn export` and `keras-dnn adopt`: a model leaves for another system, and its weights come back."""
+"""`keras-dnn export` and `keras-dnn adopt`: export a model, and take fine-tuned weights back."""
 
 from typing import Annotated
 
@@ -8,35 +8,42 @@ from keras_dnn.cli.console import print_table, say
 from keras_dnn.cli.options import ModelFile
 from keras_dnn.cli.training_options import ModelOut
 
-FORMS = {"numeric": "float64", "date": "float64, days since 1970", "categorical": "string", "text": "string"}
+INPUT_TYPES = {
+    "numeric": "float64",
+    "date": "float64, days since 1970",
+    "categorical": "string",
+    "text": "string",
+}
 
 
 def export(
     model: ModelFile,
-    out: Annotated[
-        str, typer.Option(metavar="PATH", help="A file that ends in .onnx, or a SavedModel's folder.")
-    ],
+    out: Annotated[str, typer.Option(metavar="PATH", help="A .onnx file, or a folder for a SavedModel.")],
 ) -> None:
-    """Write a model for ONNX Runtime or TensorFlow Serving, once it is seen to answer the same there."""
+    """Export a model for ONNX Runtime or TensorFlow Serving, and check that it predicts the same."""
     from keras_dnn.files import check_output
-    from keras_dnn.tabular.export import formats as exporting
+    from keras_dnn.tabular.export import formats
     from keras_dnn.tabular.export.model_file import load_model
 
     if out.lower().endswith(".onnx"):
         check_output(out, model)
     trained = load_model(model)
-    names = exporting.export(trained, out)
-    rows = [[c.name, names[c.name], FORMS[c.kind]] for c in trained.columns if c.name in names]
+    input_names = formats.export(trained, out)
+    rows = [
+        [column.name, input_names[column.name], INPUT_TYPES[column.kind]]
+        for column in trained.columns
+        if column.name in input_names
+    ]
     print_table(["Column", "Input, of shape (rows, 1)", "Holds"], rows)
-    say(f"\nWrote {out}. Its answers to {exporting.PROBE_ROWS} trial rows equal those of predict.")
+    say(f"\nWrote {out}. On {formats.PROBE_ROWS} test rows, it gives the same results as predict.")
 
 
 def adopt(
     model: ModelFile,
-    tuned: Annotated[str, typer.Argument(metavar="TUNED", help="The same model, as Keras saved it.")],
+    tuned: Annotated[str, typer.Argument(metavar="TUNED", help="That model, fine-tuned and saved by Keras.")],
     out: ModelOut = "adopted.keras",
 ) -> None:
-    """Take weights that were fine-tuned in Keras back into a model, so that predict can use them."""
+    """Copy weights that were fine-tuned in Keras back into a model, so that predict can use them."""
     from keras_dnn.tabular import fine_tuning
     from keras_dnn.tabular.export.model_file import check_model_path
 

@@ -5,20 +5,14 @@ from typing import Annotated
 import typer
 
 from keras_dnn.cli.console import notice, print_json, print_table, say
-from keras_dnn.cli.options import (
-    TABLE,
-    JsonFlag,
-    Keywords,
-    TableFile,
-    takes,
-)
+from keras_dnn.cli.options import TABLE, JsonFlag, Keywords, TableFile, takes
 
 
 @takes(reading=TABLE)
 def inspect(
     file: TableFile,
     target: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Also show the task this column sets.")
+        str | None, typer.Option(metavar="COLUMN", help="Also show the task for this target column.")
     ] = None,
     as_json: JsonFlag = False,
     *,
@@ -40,8 +34,10 @@ def inspect(
         for column in table.columns
     ]
     if as_json:
-        answer = {"target": table.target_column.name, "task": table.task} if table.target_column else {}
-        print_json({"rows": table.rows, "columns": columns, **answer})
+        result = {"rows": table.rows, "columns": columns}
+        if table.target_column:
+            result |= {"target": table.target_column.name, "task": table.task}
+        print_json(result)
         return
     say(f"Rows: {table.rows:,}")
     if table.target_column:

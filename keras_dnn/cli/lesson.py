@@ -1,4 +1,4 @@
-"""`keras-dnn lesson`: short experiments that really run."""
+"""`keras-dnn lesson`: run a short experiment and print its findings."""
 
 from pathlib import Path
 from textwrap import fill
@@ -15,12 +15,14 @@ from keras_dnn.files import check_output
 SETTINGS = Group(
     "The lesson's settings",
     {
-        "learning_rate": Flag(float, "RATE", "Most lessons try several, unless you give one."),
-        "depth": Flag(int, "N", "Hidden layers."),
-        "width": Flag(int, "N", "Units in each hidden layer."),
+        "learning_rate": Flag(float, "RATE", "The learning rate. By default most lessons try several."),
+        "depth": Flag(int, "N", "The number of hidden layers."),
+        "width": Flag(int, "N", "The number of units in each hidden layer."),
         "activation": Flag(str, "NAME", "Such as relu, tanh or sigmoid.", str.lower),
-        "epochs": Flag(int, "N", "Passes over the examples."),
-        "data": Flag(str, "SOURCE", "For activations: digits, mnist (a download) or a mnist.npz."),
+        "epochs": Flag(int, "N", "The number of passes over the examples."),
+        "data": Flag(
+            str, "SOURCE", "For the activations lesson: digits, mnist (downloaded) or a mnist.npz file."
+        ),
     },
 )
 
@@ -28,12 +30,12 @@ SETTINGS = Group(
 @takes(settings=SETTINGS)
 def lesson(
     name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="Leave it out to list the lessons.")
+        str | None, typer.Argument(metavar="NAME", help="The lesson to run. Leave it out to list them.")
     ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the plot: .png, .svg or .pdf.")
     ] = None,
-    seed: Annotated[int, typer.Option(help="Draws the weights, the batches and the split.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="The seed for the weights, batches and split.")] = 0,
     as_json: JsonFlag = False,
     *,
     settings: Keywords,
@@ -57,16 +59,11 @@ def lesson(
         figure_format(plot)
         check_output(plot, settings.get("data"))
 
-    lessons.checked_settings(name, settings)
     with progress("Running the lesson") as advance:
         result = lessons.lesson(name, seed=seed, on_progress=advance, **settings)
     if as_json:
-        print_json(
-            {
-                "lesson": name,
-                **{key: getattr(result, key) for key in ("settings", "setup", "measurements", "findings")},
-            }
-        )
+        keys = "settings", "setup", "measurements", "findings"
+        print_json({"lesson": name} | {key: getattr(result, key) for key in keys})
     else:
         say(result.title, style="bold")
         say(paragraph(result.setup))
@@ -81,4 +78,5 @@ def lesson(
 
 
 def paragraph(text: str) -> str:
+    """Wrap text to the terminal's width, or to 100 characters if that is less."""
     return fill(text, min(stdout.width, 100), break_on_hyphens=False)

@@ -9,13 +9,7 @@ from typing import IO, Annotated
 import typer
 
 from keras_dnn.cli.console import notice
-from keras_dnn.cli.options import (
-    FILE,
-    Keywords,
-    ModelFile,
-    TableFile,
-    takes,
-)
+from keras_dnn.cli.options import FILE, Keywords, ModelFile, TableFile, takes
 from keras_dnn.cli.training_options import Threshold
 from keras_dnn.errors import InputError
 from keras_dnn.files import check_output, is_stream, writing
@@ -25,7 +19,7 @@ Out = Annotated[
 ]
 Keep = Annotated[
     list[str] | None,
-    typer.Option(metavar="COLUMN", help="Carry this column, such as an ID, through. Can be repeated."),
+    typer.Option(metavar="COLUMN", help="Copy this column, such as an ID, to the output. Can be repeated."),
 ]
 NOT_CSV = (".xlsx", ".xls", ".parquet", ".gz", ".zip", ".tsv", ".json", ".keras")
 
@@ -39,7 +33,7 @@ def predict(
     threshold: Threshold = None,
     interval: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="Add a range that holds the truth this often, such as 0.9."),
+        typer.Option(metavar="SHARE", help="Add a prediction interval with this coverage, such as 0.9."),
     ] = None,
     reasons: Annotated[
         int,
@@ -57,7 +51,7 @@ def predict(
     if out != "-":
         check_output(out, model, file)
     if out.lower().endswith(NOT_CSV):
-        raise InputError(f"predict writes CSV, which the name {out} would hide. End it in .csv.")
+        raise InputError(f"predict writes CSV, but {out} names another format. Use a name ending in .csv.")
     frames = prediction.predict(
         model,
         file,
@@ -69,13 +63,15 @@ def predict(
         on_notice=notice,
         **reading,
     )
-    with _output(out) as stream:
-        if count := write_csv(frames, stream, marked=out != "-" and not is_stream(out)):
-            notice(f"Cells that a spreadsheet would run as a formula: {count:,}. Each now starts with '.")
+    is_file = out != "-" and not is_stream(out)
+    with _open_output(out) as stream:
+        if count := write_csv(frames, stream, add_bom=is_file):
+            notice(f"Cells that a spreadsheet would run as a formula: {count:,}. Each got a ' in front.")
 
 
 @contextmanager
-def _output(path: str) -> Iterator[IO[bytes]]:
+def _open_output(path: str) -> Iterator[IO[bytes]]:
+    """Open a file for writing or, for "-", standard output."""
     if path != "-":
         with writing(path) as stream:
             yield stream

@@ -20,18 +20,23 @@ LOADING_EXTENSION = (ExtensionFileLoader.create_module.__code__, ExtensionFileLo
 
 
 def run_command() -> None:
+    """Run the command line with Keras on TensorFlow, and with signals handled."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     atexit.register(gc.freeze)  # or Python spends a second collecting TensorFlow's objects on its way out
-    atexit.register(await_workers)
-    with stoppable():
+    atexit.register(join_worker_threads)
+    with exit_quietly_on_signal():
         from keras_dnn.cli.commands import run
 
         run()
 
 
 @contextmanager
-def stoppable() -> Iterator[None]:
-    """Let a signal unwind the stack, so that drafts are removed, and then end the process quietly."""
+def exit_quietly_on_signal() -> Iterator[None]:
+    """Turn a signal into KeyboardInterrupt, then exit with status 128 plus the signal's number.
+
+    The exception unwinds the stack, so that temporary files are removed. Where it cannot be raised safely,
+    the signal is sent again a moment later.
+    """
     received: list[int] = []
 
     def stop(number: int, frame: FrameType | None) -> None:
@@ -45,31 +50,33 @@ def stoppable() -> Iterator[None]:
         threading.Timer(0.01, _thread.interrupt_main, received[:1]).start()
 
     def unraisable(lost: Any) -> None:
-        """An interrupt that lands in a destructor cannot leave it, so it is sent again."""
+        """Resend an interrupt that was raised in a destructor, where Python swallows exceptions."""
         if lost.exc_type is KeyboardInterrupt:
             resend()
         else:
-            usual_hook(lost)
+            previous_hook(lost)
 
-    usual_hook, sys.unraisablehook = sys.unraisablehook, unraisable
-    heeded = [number for number in SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
-    usual = {number: signal.signal(number, stop) for number in heeded}
+    previous_hook = sys.unraisablehook
+    sys.unraisablehook = unraisable
+    # A signal that is ignored, as under nohup, stays ignored.
+    handled = [number for number in SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    previous_handlers = {number: signal.signal(number, stop) for number in handled}
     try:
         yield
     except BaseException:  # a library that is cut short, above all in its import, may raise anything
         if not received:
             raise
     finally:
-        sys.unraisablehook = usual_hook
-        for number, handler in usual.items():
+        sys.unraisablehook = previous_hook
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
         atexit.register(signal.signal, signal.SIGINT, signal.SIG_DFL)
     if received:
         sys.exit(128 + received[0])
 
 
-def await_workers() -> None:
-    """After Ctrl-C or an error, joblib's threads may still be in TensorFlow, which would crash on exit."""
+def join_worker_threads() -> None:
+    """Wait for joblib's threads. After Ctrl-C, one may still be in TensorFlow and would crash the exit."""
     for thread in threading.enumerate():
         if isinstance(thread, DummyProcess):
             thread.join(timeout=5)

@@ -1,4 +1,4 @@
-"""`keras-dnn sample`: the manual's table, for whoever has no clone."""
+"""`keras-dnn sample`: write the manual's example table, for users who have no clone of the repository."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +16,8 @@ def sample(
     """Write the diabetes table, which the manual's examples use."""
     from keras_dnn.teaching.datasets import diabetes_file
 
-    content, path = diabetes_file().read_bytes(), located(out)
+    content = diabetes_file().read_bytes()
+    path = located(out)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as draft:
@@ -24,4 +25,4 @@ def sample(
     elif not path.is_file() or path.read_bytes() != content:
         raise InputError(f"cannot write to {out}: it holds something else; choose another name")
     say(f"{out} holds adults from the CDC's survey NHANES 2017–2018. The target is Outcome.")
-    say("It is for statistics, not for medical decisions.")
+    say("Use it for statistical analysis only, not for medical decisions.")

@@ -22,13 +22,13 @@ from keras_dnn.files import check_output
 if TYPE_CHECKING:
     from keras_dnn.tabular.training import Training
 
-Start = Annotated[str | None, typer.Option(metavar="MODEL", help="Go on training this model, on new rows.")]
+Start = Annotated[str | None, typer.Option(metavar="MODEL", help="Continue training this model on new rows.")]
 Out = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Where to save the model; model.keras by default.")
+    str | None, typer.Option(metavar="FILE", help="Where to save the model. Default: model.keras.")
 ]
 TRAINING_ROWS = ROWS.plus(
-    time=Flag(str, "COLUMN", "The rows are a series in this column. Score on its later values."),
-    validation=Flag(str, "FILE", "Score on this table, and hold no row of FILE out for that."),
+    time=Flag(str, "COLUMN", "Treat the rows as a time series in this column, and score on later rows."),
+    validation=Flag(str, "FILE", "Score on this table, instead of on held-out training rows."),
 )
 
 
@@ -47,14 +47,15 @@ def train(
     reading: Keywords,
     parameters: Keywords,
 ) -> None:
-    """Train a model on a table, score it on rows that it did not fit, and save it."""
+    """Train a model on a table, score it on held-out rows, and save it."""
     from keras_dnn.report.scores import summary
     from keras_dnn.tabular import training
     from keras_dnn.tabular.cluster import cluster
     from keras_dnn.tabular.export.model_file import check_model_path
 
-    if out is None:  # the model to start from is overwritten only if that is asked for
-        check_output(out := "model.keras", start)
+    if out is None:
+        out = "model.keras"
+        check_output(out, start)  # only an explicit --out may overwrite the model that we start from
     check_model_path(out, file, rows.get("validation"))
     if report is not None:
         check_output(report, out, file, start, rows.get("validation"))
@@ -74,6 +75,7 @@ def train(
 
 
 def as_dict(result: "Training", out: str) -> dict[str, Any]:
+    """Collect what `--json` prints."""
     is_binary = result.task == "binary"
     return {
         "task": result.task,

@@ -1,14 +1,13 @@
-"""The flags of the commands that train or score a model."""
+"""The flags and the output files that the commands for training and scoring share."""
 
 import re
-import warnings
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from keras_dnn.cli.console import notice
-from keras_dnn.cli.options import NETWORK, TABLE, Flag, Group, sizes, spell
-from keras_dnn.errors import DataWarning, InputError
+from keras_dnn.cli.options import NETWORK, TABLE, Flag, Group, parse_sizes, spell
+from keras_dnn.errors import InputError
 
 if TYPE_CHECKING:
     from keras_dnn.tabular.estimators import DNNEstimator
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     from keras_dnn.tabular.training import Training
 
 ModelOut = Annotated[str, typer.Option("--out", metavar="FILE", help="Where to save the model.")]
-THRESHOLD = Flag(float, "P", "Predict the positive label from this probability up.")
+THRESHOLD = Flag(float, "P", "The decision threshold: the lowest probability that counts as positive.")
 Threshold = Annotated[float | None, typer.Option(metavar=THRESHOLD.metavar, help=THRESHOLD.help)]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Train on the workers of this Dask scheduler.")
@@ -25,16 +24,17 @@ Report = Annotated[str | None, typer.Option(metavar="FILE", help="Also write the
 
 
 def save_model(estimator: "DNNEstimator", path: str) -> None:
-    """Save the estimator, and print as a notice what it would raise as a warning."""
-    with warnings.catch_warnings(record=True) as raised:
-        warnings.simplefilter("always", DataWarning)
-        estimator.save(path)
-    for warning in raised:
-        notice(warning.message.args[0] if isinstance(warning.message, Warning) else warning.message)
+    """Save the model as `estimator.save` does, but print its notices instead of raising warnings."""
+    from keras_dnn.tabular.export import model_file
+
+    named = hasattr(estimator, "feature_names_in_")
+    model_file.save_model(estimator.model_, estimator.get_params(), path, named=named)
+    for message in model_file.subject_notices(estimator.model_):
+        notice(message)
 
 
 def write_report(result: "Training | Scored", path: str) -> None:
-    """A command calls this last, so that nothing else is lost if it fails."""
+    """Write the HTML report. Call this last, so that a failure loses neither the model nor the scores."""
     from keras_dnn.report.model_page import report_page
     from keras_dnn.report.pages import save_page
 
@@ -42,14 +42,19 @@ def write_report(result: "Training | Scored", path: str) -> None:
     notice(f"Wrote the report to {path}.")
 
 
-def _hidden(text: str) -> tuple[int, ...] | str:
-    words: dict[str, tuple[int, ...] | str] = {"none": (), "auto": "auto"}
-    return words[text.lower()] if text.lower() in words else sizes(text)
+def _parse_hidden(text: str) -> tuple[int, ...] | str:
+    """Parse the hidden layers' sizes, or the word none or auto."""
+    if text.lower() == "none":
+        return ()
+    if text.lower() == "auto":
+        return "auto"
+    return parse_sizes(text)
 
 
-def _class_weights(given: list[str]) -> dict[str, float] | str:
-    """A label may itself hold a comma or an equals sign, as in `<=50K=2`."""
-    text, pair = ",".join(given), r"(.+?)=\s*(\d+\.?\d*|\.\d+)(?:,|$)"
+def _parse_class_weights(given: list[str]) -> dict[str, float] | str:
+    """Parse "balanced", or LABEL=WEIGHT pairs. A label may hold a comma or "=", as in `<=50K=2`."""
+    text = ",".join(given)
+    pair = r"(.+?)=\s*(\d+\.?\d*|\.\d+)(?:,|$)"
     if text == "balanced":
         return text
     if not text or re.sub(pair, "", text):
@@ -57,63 +62,75 @@ def _class_weights(given: list[str]) -> dict[str, float] | str:
     return {label: float(weight) for label, weight in re.findall(pair, text)}
 
 
-def _costs(text: str) -> tuple[float, ...]:
+def _parse_costs(text: str) -> tuple[float, ...]:
     try:
         return tuple(map(float, text.split(",")))
     except ValueError:
         raise InputError(f"write two numbers, such as 1,5; got {text!r}.") from None
 
 
-READING = TABLE.plus(task=Flag(str, "TASK", "binary, multiclass or regression, if the guess is wrong."))
+READING = TABLE.plus(task=Flag(str, "TASK", "binary, multiclass or regression. By default it is inferred."))
 ROWS = Group(
-    "The rows (without these, the split follows the table)",
+    "Splitting and weighting the rows (by default, series and groups are detected)",
     {
-        "group": Flag(str, "COLUMN", "Rows that share a value are one subject, and are held out together."),
-        "split": Flag(str, "random", "Treat the rows as independent."),
-        "weight": Flag(str, "COLUMN", "How much each row counts, in training and in the scores."),
+        "group": Flag(str, "COLUMN", "Hold out rows with the same value, such as one patient's, together."),
+        "split": Flag(str, "random", "Split at random, even if the rows form a series or groups."),
+        "weight": Flag(str, "COLUMN", "The column of row weights, for training and scoring."),
     },
 )
 DECISION = Group(
     "The decision between classes",
     {
-        "positive": Flag(str, "LABEL", "The positive one of two labels. By default yes, 1 or the rarer."),
+        "positive": Flag(str, "LABEL", "The positive class. Default: yes, 1 or the rarer label."),
         "threshold": THRESHOLD,
         "costs": Flag(
-            str, "FP,FN", "Choose the threshold from the costs of a false alarm and a miss.", _costs
+            str,
+            "FP,FN",
+            "Choose the threshold from the costs of a false positive and a false negative.",
+            _parse_costs,
         ),
         "min_precision": Flag(float, "SHARE", "Choose the threshold that gives this precision."),
         "min_recall": Flag(float, "SHARE", "Choose the threshold that gives this recall."),
         "class_weight": Flag(
-            list[str], "LABEL=W", "A label's weight; can be repeated. Or balanced.", _class_weights
+            list[str],
+            "LABEL=W",
+            "A class's weight, or the word balanced. Can be repeated.",
+            _parse_class_weights,
         ),
     },
 )
 MODEL = Group(
-    "The model (what is left unset follows the table)",
+    "The model (defaults are chosen to suit the table)",
     {
         "hidden_layer_sizes": Flag(
-            str, "64,64", "The hidden layers' sizes; none for a linear model.", _hidden
+            str, "64,64", "The hidden layers' sizes; none for a linear model.", _parse_hidden
         ),
         **NETWORK.only("activation", "dropout", "batch_norm", "l2", "dtype").flags,
         "loss": Flag(str, "NAME", "For regression: squared, absolute, huber, poisson or quantile."),
-        "quantile": Flag(float, "SHARE", "Predict the value that this share of targets stays below."),
+        "quantile": Flag(float, "SHARE", "Predict this quantile of the target, such as 0.9."),
         "optimizer": Flag(str, "NAME", "sgd, momentum, nesterov, rmsprop, adam or adamw."),
-        "learning_rate": Flag(float, "RATE", "The highest learning rate."),
-        "schedule": Flag(str, "NAME", "Of the learning rate: constant or cosine."),
-        "epochs": Flag(int, "N", "Passes over the rows."),
-        "batch_size": Flag(int, "N", "Rows in each step."),
-        "weight_decay": Flag(float, "FACTOR", "Shrinks the weights each step."),
-        "early_stopping": Flag(bool, None, "Keep each member's best epoch."),
-        "members": Flag(int, "N", "Networks to average."),
+        "learning_rate": Flag(float, "RATE", "The peak learning rate of the schedule."),
+        "schedule": Flag(str, "NAME", "The learning-rate schedule: constant or cosine."),
+        "epochs": Flag(int, "N", "The number of passes over the rows."),
+        "batch_size": Flag(int, "N", "The number of rows in each step."),
+        "weight_decay": Flag(float, "FACTOR", "How strongly each step shrinks the weights."),
+        "early_stopping": Flag(bool, None, "Keep each network's weights from its best epoch."),
+        "members": Flag(int, "N", "The number of networks in the ensemble."),
         "bins": Flag(int, "N", "Piecewise-linear bins per numeric column; 0 for none."),
-        "min_frequency": Flag(int, "N", "Store a level or word only if so many rows have it; 3 by default."),
-        "subject_offsets": Flag(bool, None, "Store each subject's code with its offset; on by default."),
-        "drop_outliers": Flag(bool, None, "Leave out targets that look like typing errors; on by default."),
+        "min_frequency": Flag(
+            int, "N", "Store only the levels and words that occur in at least N rows. Default: 3."
+        ),
+        "subject_offsets": Flag(
+            bool, None, "Learn an offset for each subject, which stores its code in the model. Default: on."
+        ),
+        "drop_outliers": Flag(
+            bool, None, "Leave out rows whose target looks like a typing error. Default: on."
+        ),
         "clip": Flag(
-            bool, None, "Keep predictions within 0 or 1 if the targets pile up there; on by default."
+            bool, None, "Clip predictions at 0 or 1, if the targets pile up at that bound. Default: on."
         ),
         "engine": Flag(str, "NAME", "Train with keras or numpy."),
-        "n_jobs": Flag(int, "N", "Members to train at once; -1 for one on each core."),
-        "random_state": Flag(int, "N", "The same seed gives the same model. The default is 0."),
+        "n_jobs": Flag(int, "N", "The number of networks to train at once; -1 uses every core."),
+        "random_state": Flag(int, "N", "The same seed gives the same model. Default: 0."),
     },
 )

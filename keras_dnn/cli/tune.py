@@ -13,13 +13,16 @@ from keras_dnn.errors import InputError
 if TYPE_CHECKING:
     from keras_dnn.tabular.tuning import Tuning
 
-Trials = Annotated[int | None, typer.Option(metavar="N", help="Networks to try; 13 unless a time is set.")]
+Trials = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The number of networks to try. Default: 13, without --time SECONDS."),
+]
 Times = Annotated[
     list[str] | None,
     typer.Option(
         "--time",
         metavar="SECONDS|COLUMN",
-        help="A number ends the search then. A column makes the rows a series in it. Can be given for both.",
+        help="A time limit for the search, or the time column of a series. Give it twice to set both.",
     ),
 ]
 
@@ -39,14 +42,17 @@ def tune(
     reading: Keywords,
     parameters: Keywords,
 ) -> None:
-    """Compare depths, widths and activations by cross-validation, and save the best. Set flags stay fixed."""
+    """Compare depths, widths and activations by cross-validation, and save the best network.
+
+    A model flag that you set stays fixed during the search.
+    """
     from keras_dnn.report.scores import summary
     from keras_dnn.tabular import tuning
     from keras_dnn.tabular.cluster import cluster
     from keras_dnn.tabular.export.model_file import check_model_path
 
     check_model_path(out, file)
-    options = time_options(times or []) | rows | decision | reading | parameters
+    options = parse_times(times or []) | rows | decision | reading | parameters
     with cluster(scheduler), progress("Tuning") as on_progress:
         result = tuning.tune(
             file, target=target, trials=trials, on_progress=on_progress, on_notice=notice, **options
@@ -60,7 +66,8 @@ def tune(
     say(f"\nSaved {out}: the winner, refitted on all {result.table.rows:,} rows. Members: {members}.")
 
 
-def time_options(texts: list[str]) -> Keywords:
+def parse_times(texts: list[str]) -> Keywords:
+    """Read each value of `--time` as a time limit if it is a number, and otherwise as a column's name."""
     options: Keywords = {}
     for text in texts:
         try:
@@ -73,6 +80,7 @@ def time_options(texts: list[str]) -> Keywords:
 
 
 def as_dict(result: "Tuning", out: str) -> dict[str, Any]:
+    """Collect what `--json` prints."""
     trials = [{"mean": trial.mean, "std": trial.std, **vars(trial)} for trial in result.trials]
     return {
         "task": result.table.task,

@@ -5,24 +5,28 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_dnn.report import charts
-from keras_dnn.report.charts import BinaryPredictions, Chart, Key, share
+from keras_dnn.report.charts import BinaryPredictions, Chart, LineStyle, weighted_share
 from keras_dnn.report.figures import COLOURS
 from keras_dnn.tabular.labels import labels_of
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.model_selection.metrics import UNSEEN, roc_auc
 from scratch_ref.notation import Array
 
-SHOWN_CLASSES = 30
+SHOWN_CLASSES = 30  # a larger confusion matrix would not fit a printed page
 
 
 class Confusion(NamedTuple):
+    """A confusion matrix, with the names of its rows (`actual`) and columns (`predicted`)."""
+
     actual: list[str]
     predicted: list[str]
     counts: list[list[int]]
-    classes: int  # the first so many rows and columns each stand for one class
+    classes: int  # how many rows and columns are single classes; any after them pool several
 
 
 class ClassScores(NamedTuple):
+    """One class's scores against the rest. A score is None where it is undefined."""
+
     label: str
     rows: int
     precision: float | None
@@ -31,70 +35,90 @@ class ClassScores(NamedTuple):
 
 
 def shown_classes(model: TableModel, truth: Array) -> Array:
-    """The commonest, in their own order."""
+    """Return the numbers of the most common classes, in ascending order."""
     counts = np.bincount(truth[truth != UNSEEN], minlength=len(labels_of(model)))
     return np.sort(np.argsort(-counts, kind="stable")[:SHOWN_CLASSES])
 
 
 def confusion(model: TableModel, truth: Array, chosen: Array) -> Confusion:
-    labels, shown = labels_of(model), shown_classes(model, truth)
-    other = len(shown)
-    place = np.full(len(labels) + 1, other)
-    place[shown], place[UNSEEN] = np.arange(other), other + 1
-    counts = np.zeros((other + 2, other + 2), int)
-    np.add.at(counts, (place[truth], place[chosen]), 1)
-
+    """Count the confusion matrix. Classes that are not shown are pooled, as are labels unseen in training."""
+    labels = labels_of(model)
+    shown = shown_classes(model, truth)
     names = [*(labels[k] for k in shown), "All other classes", "Unseen in training"]
-    width = other + (len(labels) > other)
-    rows = [*range(width), *([other + 1] if counts[-1].any() else [])]
+    other = len(shown)
+    unseen = other + 1
+
+    position = np.full(len(labels) + 1, other)  # of each class in `names`; the extra one is for UNSEEN
+    position[shown] = range(other)
+    position[UNSEEN] = unseen
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (position[truth], position[chosen]), 1)
+
+    width = min(len(labels), other + 1)  # includes "All other classes" only if there are any
+    rows = list(range(width))
+    if counts[unseen].any():
+        rows.append(unseen)
     return Confusion([names[k] for k in rows], names[:width], counts[rows, :width].tolist(), other)
 
 
 def class_scores(
     model: TableModel, truth: Array, outputs: Array, chosen: Array, weight: Array
 ) -> list[ClassScores]:
-    probabilities, known, labels, scores = model.probabilities(outputs), truth != UNSEEN, labels_of(model), []
+    """Compute each shown class's precision, recall and ROC AUC against the rest."""
+    probabilities = model.probabilities(outputs)
+    labels = labels_of(model)
+    known = truth != UNSEEN
+    scores = []
     for k in shown_classes(model, truth):
-        actual, found = truth == k, chosen == k
+        actual = truth == k
+        predicted = chosen == k
+        precision = weighted_share(actual, predicted, weight)
+        recall = weighted_share(predicted, actual, weight)
         area = roc_auc(actual, probabilities[:, k], known)(weight) if _varies(actual[known]) else None
-        precision, recall = share(actual, found, weight), share(found, actual, weight)
         scores.append(ClassScores(labels[k], int(actual.sum()), precision, recall, area))
     return scores
 
 
 def class_charts(
-    model: TableModel, truth: Array, outputs: dict[Key, Array], chosen: Array, weight: Array
+    model: TableModel, truth: Array, outputs: dict[LineStyle, Array], chosen: Array, weight: Array
 ) -> list[Chart]:
-    """`outputs` holds the network's ŷ, then any baseline's. Curves need rows of two classes."""
+    """Plot ROC, precision-recall and calibration. `outputs` holds the network's ŷ, then any baseline's."""
     known = truth != UNSEEN
-    truth, chosen, weight = truth[known], chosen[known], weight[known]
-    found = {key: model.probabilities(y[known]) for key, y in outputs.items()}
+    truth = truth[known]
+    weight = weight[known]
+    probabilities = {style: model.probabilities(y[known]) for style, y in outputs.items()}
     if model.task == "binary":
-        guesses = bets = [BinaryPredictions(key, truth == 1, p[:, 1], weight) for key, p in found.items()]
-        guesses[0] = guesses[0]._replace(chosen=chosen == 1)
-        note, about = "The dot is the threshold.", "The probability of the positive label."
+        curves = [BinaryPredictions(style, truth == 1, p[:, 1], weight) for style, p in probabilities.items()]
+        curves[0] = curves[0]._replace(chosen=chosen[known] == 1)
+        note = "The dot marks the decision threshold."
+        calibration = charts.calibration(curves, "For the probability of the positive class.")
     else:
-        guesses = _each_against_the_rest(model, truth, found, weight)
-        bets = [
-            BinaryPredictions(key, p.argmax(axis=1) == truth, p.max(axis=1), weight)
-            for key, p in found.items()
+        curves = _one_vs_rest(model, truth, probabilities, weight)
+        note = "A line for each class, against the rest."
+        top_class = [
+            BinaryPredictions(style, p.argmax(axis=1) == truth, p.max(axis=1), weight)
+            for style, p in probabilities.items()
         ]
-        note, about = "A line for each class, against the rest.", "The probability of the likeliest class."
-    curves = [charts.roc(guesses, note), charts.precision_recall(guesses, note)] if _varies(truth) else []
-    return [*curves, charts.calibration(bets, about)]
+        calibration = charts.calibration(top_class, "For the probability of the most likely class.")
+    if not _varies(truth):  # the curves need rows of two classes
+        return [calibration]
+    return [charts.roc(curves, note), charts.precision_recall(curves, note), calibration]
 
 
-def _each_against_the_rest(
-    model: TableModel, truth: Array, found: dict[Key, Array], weight: Array
+def _one_vs_rest(
+    model: TableModel, truth: Array, probabilities: dict[LineStyle, Array], weight: Array
 ) -> list[BinaryPredictions]:
-    """Colours tell the classes apart or, if those are too many, the network from the baseline."""
-    labels, present, guesses = labels_of(model), np.intersect1d(shown_classes(model, truth), truth), []
-    for key, probabilities in found.items():
+    """Make a curve for each class and model. Each class gets its own colour, if there are enough."""
+    labels = labels_of(model)
+    present = np.intersect1d(shown_classes(model, truth), truth)
+    curves = []
+    for style, p in probabilities.items():
         for i, k in enumerate(present):
             if len(present) <= len(COLOURS):
-                key = Key(key.name if key.dashed else labels[k], COLOURS[i], key.dashed)
-            guesses.append(BinaryPredictions(key, truth == k, probabilities[:, k], weight))
-    return guesses
+                name = style.name if style.dashed else labels[k]
+                style = LineStyle(name, COLOURS[i], style.dashed)
+            curves.append(BinaryPredictions(style, truth == k, p[:, k], weight))
+    return curves
 
 
 def _varies(values: Array) -> bool:

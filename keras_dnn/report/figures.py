@@ -15,29 +15,30 @@ from matplotlib.ticker import NullFormatter
 from keras_dnn.errors import InputError
 from keras_dnn.files import replacing
 
-INK, MUTED, RULE = "#1c2430", "#5b6675", "#dde2e9"
+INK = "#1c2430"  # text
+MUTED = "#5b6675"  # axes and reference lines
+RULE = "#dde2e9"  # grid lines
 COLOURS = ("#2563b8", "#d9620f", "#1a8a66", "#9350b3", "#c23552", "#6b7686", "#b08900")
+BLUE, ORANGE, GREEN = COLOURS[:3]
 FORMATS = (".png", ".svg", ".pdf")
 
 
-def new_figure(
-    columns: int = 1, rows: int = 1, *, size: tuple[float, float] = (4.4, 3.3)
-) -> tuple[Figure, list[Axes]]:
-    """A figure and its panels, row by row. `size` is that of one panel, in inches."""
-    figure = Figure(figsize=(columns * size[0], rows * size[1]), layout="constrained")
-    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
-    for axes in panels:
+def new_figure(columns: int = 1, *, size: tuple[float, float] = (4.4, 3.3)) -> tuple[Figure, list[Axes]]:
+    """Create a figure with a row of panels. `size` is one panel's width and height, in inches."""
+    figure = Figure(figsize=(columns * size[0], size[1]), layout="constrained")
+    figure.subplots(ncols=columns)
+    for axes in figure.axes:
         axes.set_prop_cycle(color=COLOURS)
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(MUTED)
         axes.tick_params(which="both", color=MUTED, labelcolor=MUTED, labelsize=9)
         axes.grid(color=RULE, linewidth=0.6)
         axes.set_axisbelow(True)
-    return figure, panels
+    return figure, figure.axes
 
 
 def inline_svg(figure: Figure) -> Markup:
-    """The figure as an <svg> element for a page. Its text stays text, which the browser sets."""
+    """Render the figure as an <svg> element. Its text stays text, so the browser chooses the fonts."""
     file = io.StringIO()
     with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "-"}):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
@@ -47,12 +48,14 @@ def inline_svg(figure: Figure) -> Markup:
 
 
 def png(figure: Figure) -> bytes:
+    """Render the figure as a PNG image."""
     file = io.BytesIO()
     _draw(figure, file, format="png", dpi=130)
     return file.getvalue()
 
 
 def figure_format(path: str | Path) -> str:
+    """Return the image format that the file's extension names, or refuse an unknown one."""
     suffix = Path(path).suffix.lower()
     if suffix not in FORMATS:
         raise InputError(f"The name of a plot must end in one of {', '.join(FORMATS)}; got {str(path)!r}.")
@@ -60,13 +63,14 @@ def figure_format(path: str | Path) -> str:
 
 
 def save_figure(figure: Figure, path: str | Path) -> None:
+    """Write the figure to a file, atomically, in the format that its extension names."""
     kind = figure_format(path)
     with replacing(path) as temporary:
         _draw(figure, temporary, format=kind, dpi=130)
 
 
 def _draw(figure: Figure, file: Any, **options: Any) -> None:
-    """Nothing is read as mathtext, or a column named "$ in, $ out" would become a formula."""
+    """Save the figure with mathtext off, or a column named "$ in, $ out" would become a formula."""
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             if axis.get_scale() == "log":  # its usual labels are mathtext

@@ -9,27 +9,29 @@ if TYPE_CHECKING:
 
 Listing = tuple[list[str], list[list[str]]]
 
-SHARES = "Error and allowance are shares of the tensor's largest magnitude."
+TENSOR_TABLE_NOTE = "Error and allowance are shares of the tensor's largest magnitude."
 
 
-def of_tensors(rows: Iterable["Row"]) -> Listing:
-    return ["Tensor", "Shape", "Error", "Allowance", "Result"], [
-        [
-            row.name,
-            " × ".join(map(str, row.shape)) or "scalar",
-            *_written(".1e", row.error, row.allowance),
-            "rounding" if row.on_floor else "ok" if row.passed else "DIFFERS",
-        ]
-        for row in rows
-    ]
+def tensor_table(rows: Iterable["Row"]) -> Listing:
+    """List each compared tensor with its error, its allowance and whether it agrees."""
+    cells = []
+    for row in rows:
+        shape = " × ".join(map(str, row.shape)) or "scalar"
+        result = "ok" if row.passed else "DIFFERS"
+        if row.on_floor:
+            result = "rounding"
+        cells.append([row.name, shape, *_format(".1e", row.error, row.allowance), result])
+    return ["Tensor", "Shape", "Error", "Allowance", "Result"], cells
 
 
-def of_layers(layers: Iterable["LayerReport"]) -> Listing:
-    return ["Layer", "Activation", "Output size", "Gradient size", "Weights moved"], [
-        [one.name, one.activation or "", *_written(".2g", one.output_size, one.gradient_size, one.moved)]
-        for one in layers
-    ]
+def layer_table(layers: Iterable["LayerReport"]) -> Listing:
+    """List what `diagnose` measured in each layer."""
+    cells = []
+    for layer in layers:
+        sizes = _format(".2g", layer.output_size, layer.gradient_size, layer.moved)
+        cells.append([layer.name, layer.activation or "", *sizes])
+    return ["Layer", "Activation", "Output size", "Gradient size", "Weights moved"], cells
 
 
-def _written(form: str, *numbers: float | None) -> list[str]:
+def _format(form: str, *numbers: float | None) -> list[str]:
     return ["" if number is None else format(number, form) for number in numbers]

@@ -10,10 +10,10 @@ import pandas as pd
 from keras_dnn.errors import Option
 from keras_dnn.parity.members import compare_members
 from keras_dnn.report import charts, classes, scores
-from keras_dnn.report.charts import BLUE, ORANGE, Chart, Key
-from keras_dnn.report.figures import INK
+from keras_dnn.report.charts import Chart, LineStyle
+from keras_dnn.report.figures import BLUE, INK, ORANGE
 from keras_dnn.report.pages import render
-from keras_dnn.report.partial_dependence_charts import profile_charts
+from keras_dnn.report.partial_dependence_charts import partial_dependence_charts
 from keras_dnn.tables import Column, Table
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.inspection.importance import permutation_importance
@@ -29,27 +29,47 @@ from keras_dnn.tabular.training import Training
 from scratch_ref.notation import Array
 
 WINNERS = {"better": "network", "unrivalled": "network", "worse": "baseline"}  # by verdict
-PARITY_ROWS = 64
+PARITY_ROWS = 64  # more rows make the parity check stricter, and slower
 
 
 class ColumnSummary(NamedTuple):
+    """A row of the table that shows how each column was read."""
+
     column: Column
     missing: int | None  # cells; None where the column was not read
     inputs: int  # columns of the encoded matrix
 
 
 def report_page(result: Training | Scored, spell: Callable[[Option], str] = str) -> str:
-    """One self-contained HTML page, for what `train` or `evaluate` returned.
+    """Render a model's scores, errors and most important columns as one self-contained HTML page.
 
-    `spell` writes an option that the page points to. By default that is as a keyword.
+    Parameters
+    ----------
+    result : Training or Scored
+        What `train` or `evaluate` returned.
+    spell : callable, optional
+        Formats an option that the page recommends. By default it is written as a Python keyword.
+
+    Returns
+    -------
+    str
+        The page. It loads nothing from the network.
+
+    Examples
+    --------
+    >>> import keras_dnn
+    >>> from keras_dnn.teaching.datasets import diabetes_table
+    >>> result = keras_dnn.train(diabetes_table(), target="Outcome", members=1, epochs=2)
+    >>> "Confusion matrix" in keras_dnn.report_page(result)
+    True
     """
-    parts = _of_training(result) if isinstance(result, Training) else _of_evaluation(result)
-    model = parts["model"]
+    values = _training_values(result) if isinstance(result, Training) else _evaluation_values(result)
+    model = values["model"]
     if model.histories:
-        parts["charts"].append(charts.learning_curves(model.histories, model.members[0].arch))
+        values["charts"].append(charts.learning_curves(model.histories, model.members[0].arch))
     return render(
         "model.html",
-        **parts,
+        **values,
         result=result,
         labels=labels_of(model),
         shapes=Counter((tuple(m.arch.layer_sizes), m.arch.activations) for m in model.members),
@@ -58,71 +78,79 @@ def report_page(result: Training | Scored, spell: Callable[[Option], str] = str)
     )
 
 
-def _of_training(result: Training) -> dict[str, Any]:
-    model, table, parts = result.estimator.model_, result.table, dict[str, Any](charts=[])
-    if result.judgement:
-        parts = _scored(model, result.folds, result.judgement, table.frame)
-        parts["timeline"] = _timeline(model, result.folds, None if result.validated else table)
-    return parts | {
+def _training_values(result: Training) -> dict[str, Any]:
+    """Collect the template's values for the report of `train`."""
+    model = result.estimator.model_
+    table = result.table
+    parity_rows = min(PARITY_ROWS, result.rows)
+    values: dict[str, Any] = {"charts": []}
+    if result.judgement:  # a tiny table has no scores
+        values = _score_values(model, result.folds, result.judgement, table.frame)
+        values["timeline"] = _timeline(model, result.folds, None if result.validated else table)
+    return values | {
         "model": model,
-        "readings": _readings(model, table.missing),
+        "readings": _column_summaries(model, table.missing),
         "at_random": result.random_split_metrics,
-        "parity": compare_members(model, table.frame, min(PARITY_ROWS, result.rows), 0, {}),
-        "parity_rows": min(PARITY_ROWS, result.rows),
+        "parity": compare_members(model, table.frame, parity_rows, 0, {}),
+        "parity_rows": parity_rows,
     }
 
 
-def _of_evaluation(result: Scored) -> dict[str, Any]:
-    return _scored(result.model, [result], result.judgement, result.frame) | {
+def _evaluation_values(result: Scored) -> dict[str, Any]:
+    """Collect the template's values for the report of `evaluate`."""
+    return _score_values(result.model, [result], result.judgement, result.frame) | {
         "model": result.model,
-        "readings": _readings(result.model, result.frame.isna().sum().to_dict()),
+        "readings": _column_summaries(result.model, result.frame.isna().sum().to_dict()),
         "at_random": None,
         "timeline": _timeline(result.model, [result], None),
     }
 
 
-def _scored(
+def _score_values(
     model: TableModel, folds: Sequence[Scored], judgement: ScoreComparison, frame: pd.DataFrame
 ) -> dict[str, Any]:
-    """All that is drawn from the rows with known answers. `frame` has the rows for partial dependence."""
-    truth, outputs, weight = _pooled(folds)
+    """Collect the values that come from the scored rows. `frame` has the rows for partial dependence."""
+    truth, outputs, weight = _pool_folds(folds)
     importances = permutation_importance(*folds)
-    profiles = partial_dependence(model, frame, [one.column for one in importances.ranked])
-    parts = {
+    largest_importance = max(max(one.increase, one.error) for one in importances.ranked)
+    dependence = partial_dependence(model, frame, [one.column for one in importances.ranked])
+    values = {
         "judgement": judgement,
         "main": main_metric(model),
         "winner": WINNERS.get(judgement.verdict),
         "baseline_name": baseline_name(model.task),
         "weighted": folds[0].weight is not None,
         "importances": importances,
-        "rounded": scores.rounding_like(max(max(one.increase, one.error) for one in importances.ranked)),
-        "profiles": profile_charts(model, profiles.found),
-        "profile_rows": profiles.rows,
+        "format_importance": scores.rounding_like(largest_importance),
+        "dependence_charts": partial_dependence_charts(model, dependence.found),
+        "dependence_rows": dependence.rows,
     }
     if model.classes is None:
-        predictions = {key: values[:, 0] for key, values in outputs.items()}
-        return parts | {"charts": charts.residuals(truth, predictions, weight, model.members[0].arch)}
+        predictions = {style: y[:, 0] for style, y in outputs.items()}
+        return values | {"charts": charts.residuals(truth, predictions, weight, model.members[0].arch)}
     chosen = np.concatenate([fold.model.choices(fold.outputs) for fold in folds])  # each by its own threshold
-    return parts | {
+    return values | {
         "charts": classes.class_charts(model, truth, outputs, chosen, weight),
         "confusion": classes.confusion(model, truth, chosen),
         "class_scores": classes.class_scores(model, truth, next(iter(outputs.values())), chosen, weight),
     }
 
 
-def _pooled(folds: Sequence[Scored]) -> tuple[Array, dict[Key, Array], Array]:
-    """The answers, the ŷ of the network and of any baseline, and the rows' weights."""
-    outputs = {Key("Network", BLUE): np.concatenate([fold.outputs for fold in folds])}
-    if linear := [fold.baseline.outputs for fold in folds if fold.baseline]:
-        outputs[Key(baseline_name(folds[0].task).capitalize(), ORANGE, True)] = np.concatenate(linear)
+def _pool_folds(folds: Sequence[Scored]) -> tuple[Array, dict[LineStyle, Array], Array]:
+    """Join the folds' rows. Return the targets, the network's and any baseline's ŷ, and the weights."""
+    outputs = {LineStyle("Network", BLUE): np.concatenate([fold.outputs for fold in folds])}
+    baseline_outputs = [fold.baseline.outputs for fold in folds if fold.baseline]
+    if baseline_outputs:
+        name = baseline_name(folds[0].task).capitalize()
+        outputs[LineStyle(name, ORANGE, dashed=True)] = np.concatenate(baseline_outputs)
     weight = np.concatenate([np.ones(fold.rows) if fold.weight is None else fold.weight for fold in folds])
     return np.concatenate([fold.truth for fold in folds]), outputs, weight
 
 
-def _times(
+def _row_times(
     model: TableModel, frame: pd.DataFrame, unused: pd.DataFrame, name: str
 ) -> tuple[Array, list[str]]:
-    """Each row's time, and the columns that tell it: a year goes with those of its months or weeks."""
+    """Return each row's time, and the columns it comes from. A year is joined with its month or week."""
     times = (frame if name in frame else unused)[name].to_numpy()
     if times.dtype.kind != "f":
         return times, [name]
@@ -131,38 +159,47 @@ def _times(
     finer = list(with_parts(variables[name], list(variables.values()))) if name in variables else []
     if not finer:
         return times, [name]
-    years = max(finer, key=lambda one: one.count)
-    months, share = np.divmod(12 * (years.values - 1970) + 1e-9, 1)  # NaN becomes NaT
+    years = max(finer, style=lambda one: one.count)
+    # A fractional year becomes a date: whole months since 1970, and a share of the next. NaN becomes NaT.
+    months, share = np.divmod(12 * (years.values - 1970) + 1e-9, 1)
     start, end = ((months + k).astype("datetime64[M]").astype("datetime64[s]") for k in (0, 1))
     return start + share * (end - start), [name, *years.parts]
 
 
 def _timeline(model: TableModel, folds: Sequence[Scored], table: Table | None) -> Chart | None:
-    """For a series. Of the `table` that the folds come from, an unused column too may tell the time."""
+    """Plot a time series' actual and predicted values, or return None if the rows are no series.
+
+    `table` is the one that the folds come from. With it, the time may be a column that the model does not use.
+    """
     name = model.split.column
     if model.split.kind != "time":
         return None
     frame, unused = (table.frame, table.unused) if table else (folds[0].frame, pd.DataFrame())
     if name and name in (*frame, *unused):
-        times, columns = _times(model, frame, unused, name)
+        times, columns = _row_times(model, frame, unused, name)
         moments = times[np.concatenate([fold.frame.index for fold in folds])]
         along = f"by {' and '.join(map(repr, columns))}"
     elif all(fold.units is not None for fold in folds):
-        moments, along = np.concatenate([np.asarray(fold.units) for fold in folds]), "in order of time"
+        moments = np.concatenate([np.asarray(fold.units) for fold in folds])
+        along = "in order of time"
     else:
         return None
-    truth, outputs, weight = _pooled(folds)
-    k, what = 0, "The target"
+    truth, outputs, weight = _pool_folds(folds)
+    output = 0
+    what = "The target"
     if model.classes is not None:
-        label = 1 if model.task == "binary" else int(np.bincount(truth[truth != UNSEEN]).argmax())
-        k, truth = label * (model.task != "binary"), truth == label
+        label = 1  # plot the positive class or, of several, the most common
+        if model.task == "multiclass":
+            label = output = int(np.bincount(truth[truth != UNSEEN]).argmax())
+        truth = truth == label
         what = f"The share of {labels_of(model)[label]!r}"
-    lines = {Key("Actual", INK): truth} | {key: values[:, k] for key, values in outputs.items()}
-    owners = np.repeat(np.arange(len(folds)), [fold.rows for fold in folds])
-    return charts.over_time(moments, lines, weight, owners, f"{what} in the scored rows, {along}.")
+    lines = {LineStyle("Actual", INK): truth} | {style: y[:, output] for style, y in outputs.items()}
+    fold_of_row = np.repeat(np.arange(len(folds)), [fold.rows for fold in folds])
+    return charts.over_time(moments, lines, weight, fold_of_row, f"{what} in the scored rows, {along}.")
 
 
-def _readings(model: TableModel, missing: Mapping[str, int]) -> list[ColumnSummary]:
+def _column_summaries(model: TableModel, missing: Mapping[str, int]) -> list[ColumnSummary]:
+    """Count each column's missing cells and encoded inputs. The encoder numbers only the used columns."""
     inputs = iter(np.bincount(model.encoder.owners, minlength=len(model.columns)).tolist())
     return [
         ColumnSummary(column, missing.get(column.name), 0 if column.kind == "ignored" else next(inputs))

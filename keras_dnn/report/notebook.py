@@ -17,16 +17,15 @@ if TYPE_CHECKING:
     from keras_dnn.teaching.lessons.results import Lesson, Panel
 
 COLOURS = {True: "#1a8a66", False: "#c23552", None: "#8a94a3"}  # legible in light and dark themes
-MOST_ROWS = 30  # a longer table scrolls
+TABLE_HEIGHT = "60em"  # about 30 rows; a longer table scrolls
 
 
 def html(result: Any) -> str:
-    """Going by the class's name spares importing every other kind of result."""
+    """Render a result as HTML. Its view is found by class name, to avoid importing every kind of result."""
     view = next(VIEWS[kind.__name__] for kind in type(result).__mro__ if kind.__name__ in VIEWS)
+    body = Markup("\n").join(view(result))
     # Without these classes, MathJax would take the text between two dollar signs for a formula.
-    return str(
-        Markup('<div class="tex2jax_ignore mathjax_ignore">{}</div>').format(Markup("\n").join(view(result)))
-    )
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 def paragraph(text: object) -> Markup:
@@ -34,6 +33,7 @@ def paragraph(text: object) -> Markup:
 
 
 def verdict(text: str, passed: bool | None) -> Markup:
+    """Render a bold line with a bar: green for passed, red for failed, and grey for None."""
     style = f"max-width: 52em; padding: .3em .7em; border-left: 4px solid {COLOURS[passed]}"
     return Markup('<p style="{}; white-space: pre-wrap"><b>{}</b></p>').format(style, text)
 
@@ -43,19 +43,21 @@ def preformatted(text: object) -> Markup:
 
 
 def table(headers: Sequence[object], rows: Iterable[Sequence[object]]) -> Markup:
-    def line(cells: Sequence[object], tag: str) -> Markup:
-        cell = Markup('<{0} style="text-align: left; padding: .2em .8em">{1}</{0}>')
-        return Markup("<tr>{}</tr>").format(
-            Markup().join(cell.format(tag, text if isinstance(text, Markup) else str(text)) for text in cells)
-        )
+    """Render a table. Cells are escaped, unless they are Markup."""
 
+    def row_html(cells: Sequence[object], tag: str) -> Markup:
+        template = Markup('<{0} style="text-align: left; padding: .2em .8em">{1}</{0}>')
+        return Markup("<tr>{}</tr>").format(Markup().join(template.format(tag, cell) for cell in cells))
+
+    body = Markup().join(row_html(row, "td") for row in rows)
     return Markup(
-        '<div style="max-height: {}em; overflow: auto; margin: .6em 0">'
+        '<div style="max-height: {}; overflow: auto; margin: .6em 0">'
         "<table><thead>{}</thead><tbody>{}</tbody></table></div>"
-    ).format(2 * MOST_ROWS, line(headers, "th"), Markup().join(line(row, "td") for row in rows))
+    ).format(TABLE_HEIGHT, row_html(headers, "th"), body)
 
 
 def plot(panels: Sequence["Panel"]) -> Markup:
+    """Render a lesson's panels as an embedded PNG image."""
     from keras_dnn.report.figures import png
     from keras_dnn.report.lesson_plot import panels_plot
 
@@ -69,14 +71,14 @@ def plot(panels: Sequence["Panel"]) -> Markup:
     )
 
 
-def of_comparison(comparison: "Comparison") -> Iterable[Markup]:
+def comparison_view(comparison: "Comparison") -> Iterable[Markup]:
     yield verdict(comparison.verdict, comparison.passed)
-    yield table(*listings.of_tensors(comparison))
-    yield paragraph(listings.SHARES)
+    yield table(*listings.tensor_table(comparison))
+    yield paragraph(listings.TENSOR_TABLE_NOTE)
 
 
-def of_explanation(explanation: "Explanation") -> Iterable[Markup]:
-    """A frame gives the page its own ids, styles, script and arrow keys."""
+def explanation_view(explanation: "Explanation") -> Iterable[Markup]:
+    """Embed the interactive page in an iframe, which keeps its ids, styles and arrow keys to itself."""
     from keras_dnn.report.explain_page import explain_page
 
     style = "width: 100%; height: 1080px; border: 1px solid #dde2e9; border-radius: 6px; resize: vertical"
@@ -85,7 +87,7 @@ def of_explanation(explanation: "Explanation") -> Iterable[Markup]:
     )
 
 
-def of_lesson(lesson: "Lesson") -> Iterable[Markup]:
+def lesson_view(lesson: "Lesson") -> Iterable[Markup]:
     yield verdict(lesson.title, None)
     yield paragraph(lesson.setup)
     yield plot(lesson.panels)
@@ -93,8 +95,9 @@ def of_lesson(lesson: "Lesson") -> Iterable[Markup]:
     yield from map(paragraph, lesson.findings)
 
 
-def of_check(result: "CheckResult") -> Iterable[Markup]:
-    yield verdict(result.headline, result.passed or (False if result.failed else None))
+def check_view(result: "CheckResult") -> Iterable[Markup]:
+    has_verdict = result.passed or result.failed
+    yield verdict(result.headline, result.passed if has_verdict else None)
     for finding in result.findings:
         yield verdict(finding.heading, False)
         yield table([], [(label, preformatted(fact)) for label, fact in finding.facts.items()])
@@ -103,7 +106,7 @@ def of_check(result: "CheckResult") -> Iterable[Markup]:
     yield preformatted(result.details())
 
 
-def of_diagnosis(diagnosis: "Diagnosis") -> Iterable[Markup]:
+def diagnosis_view(diagnosis: "Diagnosis") -> Iterable[Markup]:
     yield verdict(diagnosis.headline, diagnosis.healthy)
     if diagnosis.causes:
         yield table(
@@ -111,11 +114,11 @@ def of_diagnosis(diagnosis: "Diagnosis") -> Iterable[Markup]:
         )
     yield from map(paragraph, [diagnosis.summary, *diagnosis.notes])
     if diagnosis.layers:
-        yield table(*listings.of_layers(diagnosis.layers))
+        yield table(*listings.layer_table(diagnosis.layers))
 
 
-def of_scores(result: Any) -> Iterable[Markup]:
-    """Of `train`, `evaluate` or `tune`."""
+def scores_view(result: Any) -> Iterable[Markup]:
+    """Show the result of `train`, `evaluate` or `tune`."""
     from keras_dnn.report.scores import summary
 
     lines, headers, rows, closing = summary(result)
@@ -126,17 +129,19 @@ def of_scores(result: Any) -> Iterable[Markup]:
     yield from (paragraph(f"Note: {notice}") for notice in result.notices if notice not in closing)
 
 
-def of_mark(mark: "Mark") -> Iterable[Markup]:
+def mark_view(mark: "Mark") -> Iterable[Markup]:
     yield verdict(str(mark), mark.passed)
 
 
 VIEWS: dict[str, Callable[[Any], Iterable[Markup]]] = {
-    "Comparison": of_comparison,
-    "Explanation": of_explanation,
-    "Lesson": of_lesson,
-    "CheckResult": of_check,
-    "Diagnosis": of_diagnosis,
+    "Comparison": comparison_view,
+    "Explanation": explanation_view,
+    "Lesson": lesson_view,
+    "CheckResult": check_view,
+    "Diagnosis": diagnosis_view,
     "Drawing": lambda panels: [plot(panels)],
-    "Mark": of_mark,
-    **dict.fromkeys(["Training", "Scored", "Tuning"], of_scores),
+    "Mark": mark_view,
+    "Training": scores_view,
+    "Scored": scores_view,
+    "Tuning": scores_view,
 }

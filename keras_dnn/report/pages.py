@@ -17,10 +17,11 @@ _templates = Environment(
 
 
 def render(template: str, **values: Any) -> str:
-    """Templates extend base.html, and bring in their style and script with `include`."""
+    """Render a template. Templates extend base.html, and `include` their own style and script."""
     return _templates.get_template(template).render(values)
 
 
 def save_page(page: str, path: str | Path) -> None:
+    """Write a page to a file, atomically."""
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""How the prediction changes with each of the main columns. All are drawn to one scale."""
+"""Partial dependence plots: how the prediction changes with each of the most important columns."""
 
 import calendar
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator, MultipleLocator, PercentFormatter
 
-from keras_dnn.report.charts import BLUE, ORANGE, Chart, Key, finish, legend_of, panel
-from keras_dnn.report.figures import COLOURS, MUTED
+from keras_dnn.report.charts import Chart, LineStyle, chart_svg, new_chart, unique_legend
+from keras_dnn.report.figures import BLUE, COLOURS, MUTED, ORANGE
 from keras_dnn.report.scores import rounding_like
 from keras_dnn.tabular.inspection.partial_dependence import CYCLES, LEVELS, PartialDependence
 from keras_dnn.tabular.labels import labels_of
@@ -16,107 +16,126 @@ from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.model_selection.scoring import baseline_name
 from scratch_ref.notation import Array
 
-CLASSES = 4  # in one chart
+CLASSES = 4  # in one chart: with the baseline's lines, more would be hard to tell apart
 HOUR = 3600
-NAMES = {"month": list(calendar.month_abbr), "day_of_week": list(calendar.day_abbr)}
+TICK_LABELS = {"month": list(calendar.month_abbr), "day_of_week": list(calendar.day_abbr)}
 CAPTIONS = {
-    "date": "Each point is a stretch of time.",
-    "word": "For texts that hold a word. Of the common words, these move the prediction most.",
+    "date": "Each point is a period of time.",
+    "word": "The mean prediction for texts that contain each word. These common words move it most.",
 }
 
 
 class Line(NamedTuple):
-    key: Key
+    style: LineStyle
     values: Array
 
 
 class Level(NamedTuple):
+    """A row of a LevelChart: one level of a category, or one word."""
+
     name: str | None
-    places: list[tuple[Key, float]]  # from 0 to 1 along the scale
+    positions: list[tuple[LineStyle, float]]  # of its dots, from 0 to 1 along the scale
     value: str
 
 
 class LevelChart(NamedTuple):
-    """A chart that the page draws itself, as its labels are users' text."""
+    """A dot plot for a category or text. The page draws it in HTML, since its labels are users' text."""
 
     title: str
     levels: list[Level]
     caption: str
-    legend: Sequence[Key]
+    legend: Sequence[LineStyle]
     ends: tuple[str, str]
 
 
-def profile_charts(model: TableModel, profiles: Sequence[PartialDependence]) -> list[Chart | LevelChart]:
-    lines = [_lines(model, profile) for profile in profiles]
-    values = np.concatenate([line.values for some in lines for line in some] or [np.zeros(1)])
+def partial_dependence_charts(
+    model: TableModel, dependences: Sequence[PartialDependence]
+) -> list[Chart | LevelChart]:
+    """Plot each column's partial dependence, all to one scale."""
+    if not dependences:
+        return []
+    all_lines = [_lines(model, dependence) for dependence in dependences]
+    values = np.concatenate([line.values for lines in all_lines for line in lines])
     low, high = float(values.min()), float(values.max())
-    scale = (low, high) if low < high else (low - abs(low) / 2 - 0.5, high + abs(high) / 2 + 0.5)
-    return [
-        (_dots if profile.by in ("level", "word") else _curves)(model, profile, some, scale)
-        for profile, some in zip(profiles, lines, strict=True)
-    ]
+    if low == high:  # a constant prediction still needs a scale
+        margin = abs(low) / 2 + 0.5
+        low, high = low - margin, high + margin
+    charts = []
+    for dependence, lines in zip(dependences, all_lines, strict=True):
+        draw = _level_chart if dependence.by in ("level", "word") else _line_chart
+        charts.append(draw(model, dependence, lines, low, high))
+    return charts
 
 
-def _lines(model: TableModel, profile: PartialDependence) -> list[Line]:
-    """The network's come first. Of many classes, those that move most."""
-    rival = baseline_name(model.task).capitalize()
-    if model.task == "multiclass":
-        moved = np.sort(np.argsort(-np.ptp(profile.outputs, axis=0), kind="stable")[:CLASSES])
-        keys = {k: (Key(labels_of(model)[k], COLOURS[i]), COLOURS[i]) for i, k in enumerate(moved)}
-    else:
-        keys = {0: (Key("Network", BLUE), ORANGE)}
-    lines = [Line(key, profile.outputs[:, k]) for k, (key, _) in keys.items()]
-    if profile.baseline is not None:
-        lines += [Line(Key(rival, colour, True), profile.baseline[:, k]) for k, (_, colour) in keys.items()]
+def _lines(model: TableModel, dependence: PartialDependence) -> list[Line]:
+    """Return the network's lines, then the baseline's. Of many classes, take those that vary most."""
+    is_multiclass = model.task == "multiclass"
+    styles = {0: LineStyle("Network", BLUE)}  # by output
+    if is_multiclass:
+        classes = np.sort(np.argsort(-np.ptp(dependence.outputs, axis=0), kind="stable")[:CLASSES])
+        styles = {k: LineStyle(labels_of(model)[k], COLOURS[i]) for i, k in enumerate(classes)}
+    lines = [Line(style, dependence.outputs[:, k]) for k, style in styles.items()]
+    if dependence.baseline is not None:
+        name = baseline_name(model.task).capitalize()
+        for k, style in styles.items():
+            colour = style.colour if is_multiclass else ORANGE
+            lines.append(Line(LineStyle(name, colour, dashed=True), dependence.baseline[:, k]))
     return lines
 
 
-def _curves(
-    model: TableModel, profile: PartialDependence, lines: Sequence[Line], scale: tuple[float, float]
+def _line_chart(
+    model: TableModel, dependence: PartialDependence, lines: Sequence[Line], low: float, high: float
 ) -> Chart:
-    figure, axes = panel("", "Prediction" if model.classes is None else "Probability", height=2.6)
-    x, column, caption = profile.values, profile.column, CAPTIONS.get(profile.by, "")
-    for (_, colour, dashed), y in lines:
-        style = "--" if dashed else ".-" if len(x) <= LEVELS else "-"
-        axes.plot(x, y, style, color=colour, lw=1.1 if dashed else 1.8, zorder=3 - dashed / 2)
-    margin = (scale[1] - scale[0]) / 15
-    axes.set_ylim(scale[0] - margin, scale[1] + margin)
-    if profile.by == "number":
-        floor = np.full(len(profile.deciles), 0.02)
-        axes.plot(profile.deciles, floor, "|", color=MUTED, transform=axes.get_xaxis_transform())
-        reason = column.reason.capitalize() + "." if column.format in ("minutes", "duration") else ""
-        caption = f"In {column.unit}." if column.unit else reason
-    if profile.by in NAMES:
-        axes.set_xticks(x, [NAMES[profile.by][k] for k in x], rotation=45 * (len(x) > 7))
+    """Plot the partial dependence on a number or a date."""
+    x = dependence.values
+    column = dependence.column
+    figure, axes = new_chart("", "Prediction" if model.classes is None else "Probability", height=2.6)
+    for style, y in lines:
+        if style.dashed:
+            axes.plot(x, y, "--", color=style.colour, lw=1.1, zorder=2.5)
+        else:
+            axes.plot(x, y, ".-" if len(x) <= LEVELS else "-", color=style.colour, lw=1.8, zorder=3)
+    margin = (high - low) / 15
+    axes.set_ylim(low - margin, high + margin)
+
+    caption = CAPTIONS.get(dependence.by, "")
+    if dependence.by == "number":
+        floor = np.full(len(dependence.deciles), 0.02)  # a rug of deciles, just above the axis
+        axes.plot(dependence.deciles, floor, "|", color=MUTED, transform=axes.get_xaxis_transform())
+        if column.unit:
+            caption = f"In {column.unit}."
+        elif column.format in ("minutes", "duration"):
+            caption = f"{column.reason.capitalize()}."
+
+    if dependence.by in TICK_LABELS:
+        axes.set_xticks(x, [TICK_LABELS[dependence.by][k] for k in x], rotation=45 if len(x) > 7 else 0)
     elif column.format == "clock":
         axes.xaxis.set_major_locator(MultipleLocator(HOUR * np.ceil(np.ptp(x) / HOUR / 6)))
         axes.xaxis.set_major_formatter(lambda seconds, _: f"{seconds // HOUR:.0f}:00")
-    elif column.unit == "%":  # read as a share
+    elif column.unit == "%":  # 50% was read as 0.5
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-    elif profile.by != "date":
+    elif dependence.by != "date":
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=not (x % 1).any()))
-    title = f"{column.name}, by {profile.by.replace('_', ' ')}" if profile.by in CYCLES else column.name
-    return Chart(title, finish(figure), caption, legend_of([line.key for line in lines]))
+
+    title = column.name
+    if dependence.by in CYCLES:
+        title += f", by {dependence.by.replace('_', ' ')}"
+    return Chart(title, chart_svg(figure), caption, unique_legend(lines))
 
 
-def _dots(
-    model: TableModel, profile: PartialDependence, lines: Sequence[Line], scale: tuple[float, float]
+def _level_chart(
+    model: TableModel, dependence: PartialDependence, lines: Sequence[Line], low: float, high: float
 ) -> LevelChart:
-    (low, high), first = scale, lines[0].values
-    write = rounding_like(high - low)
-    levels = [
-        Level(
-            profile.values[k],
-            [(key, (values[k] - low) / (high - low)) for key, values in reversed(lines)],
-            "" if model.task == "multiclass" else write(first[k]),
-        )
-        for k in np.argsort(-first, kind="stable")
-    ]
-    caption = CAPTIONS.get(profile.by) or f"The {LEVELS} commonest values." * (len(levels) == LEVELS)
-    return LevelChart(
-        profile.column.name,
-        levels,
-        caption,
-        legend_of([line.key for line in lines]),
-        (write(low), write(high)),
-    )
+    """Lay out the partial dependence on a category's levels or a text's words, the highest first."""
+    format_number = rounding_like(high - low)
+    network = lines[0].values
+    levels = []
+    for k in np.argsort(-network, kind="stable"):
+        positions = [(style, (values[k] - low) / (high - low)) for style, values in reversed(lines)]
+        value = "" if model.task == "multiclass" else format_number(network[k])
+        levels.append(Level(dependence.values[k], positions, value))
+    caption = CAPTIONS.get(dependence.by, "")
+    if not caption and len(levels) == LEVELS:
+        caption = f"The {LEVELS} most common values."
+    ends = format_number(low), format_number(high)
+    return LevelChart(dependence.column.name, levels, caption, unique_legend(lines), ends)

@@ -1,8 +1,8 @@
-"""How scores are named and written, and what is said beside them: in a terminal, a notebook or a report."""
+"""Format scores and the sentences around them, for the terminal, a notebook and the report."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keras_dnn.errors import Notice, Option
 from keras_dnn.tables import AS_ASKED
@@ -10,6 +10,10 @@ from keras_dnn.tabular.dataset import Split
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.model_selection.metrics import Metrics
 from keras_dnn.tabular.model_selection.scoring import Estimate, ScoreComparison, Scored, baseline_name
+
+if TYPE_CHECKING:
+    from keras_dnn.tabular.training import Training
+    from keras_dnn.tabular.tuning import Tuning
 
 NAMES = {
     "log_loss": "Log loss",
@@ -24,6 +28,8 @@ IN_TARGET_UNITS = ("rmse", "mae", "quantile_loss")
 
 
 class Summary(NamedTuple):
+    """A result as text: opening lines, a table's headers and rows, and closing lines."""
+
     lines: Sequence[str]
     headers: Sequence[str] = ()
     rows: Sequence[Sequence[object]] = ()
@@ -35,114 +41,139 @@ def score_name(key: str) -> str:
 
 
 def score_text(key: str, value: float | None) -> str:
+    """Format a score. One in the target's units may be of any size; the others get four decimals."""
     if value is None:
         return "undefined"
-    if key in IN_TARGET_UNITS:  # of any size
+    if key in IN_TARGET_UNITS:
         return f"{value:,.0f}" if 10_000 <= abs(value) < 1e12 else f"{value:,.5g}"
     return f"{value:z.4f}"
 
 
 def estimate_text(key: str, estimate: Estimate) -> str:
-    """The score and its ±, to the same decimals."""
+    """Format a score and its ±, with the same number of decimals."""
     value, error = estimate.metrics[key], estimate.uncertainty[key]
     if value is None or error is None:
         return score_text(key, value)
-    write = rounding_like(abs(value), 4) if key in IN_TARGET_UNITS else "{:z.4f}".format
-    return f"{write(value)} ± {write(error)}"
+    format_number = rounding_like(abs(value), 4) if key in IN_TARGET_UNITS else "{:z.4f}".format
+    return f"{format_number(value)} ± {format_number(error)}"
 
 
 def rounding_like(largest: float, digits: int = 3) -> Callable[[float], str]:
-    """Write a column of numbers with the same decimals: enough for so many digits of the largest."""
-    decimals = digits - 1 - math.floor(math.log10(largest)) if 0 < largest < math.inf else digits
-    return (f"{{:z,.{max(decimals, 0)}f}}" if largest < 1e12 and decimals < 9 else "{:z.2e}").format
+    """Return a formatter for a column of numbers, with enough decimals for `digits` digits of the largest."""
+    decimals = digits
+    if 0 < largest < math.inf:
+        decimals = max(digits - 1 - math.floor(math.log10(largest)), 0)
+    if largest < 1e12 and decimals < 9:
+        return lambda value: f"{value:z,.{decimals}f}"
+    return "{:z.2e}".format
+
+
+def threshold_text(threshold: float) -> str:
+    """Format a decision threshold to two digits, or to more where those would round it up to 1."""
+    return f"{threshold:.2g}" if threshold < 0.99 else f"{threshold:.6g}"
 
 
 def summary(result: Any) -> Summary:
-    """Of what `train`, `evaluate` or `tune` returned."""
+    """Summarise what `train`, `evaluate` or `tune` returned."""
     if isinstance(result, Scored):
-        lines = [f"Rows: {result.rows:,}", *decision(result.model)]
+        lines = [f"Rows: {result.rows:,}", *_decision_line(result.model)]
         return Summary(lines, *_score_table(result.task, result.judgement), [result.verdict])
     model = result.estimator.model_
-    lines = [f"Target: {model.target.name}, {model.task} ({result.table.task_reason})", *decision(model)]
+    lines = [
+        f"Target: {model.target.name}, {model.task} ({result.table.task_reason})",
+        *_decision_line(model),
+    ]
     if hasattr(result, "trials"):
-        return _of_tuning(result, lines)
+        return _tuning_summary(result, lines)
     if result.judgement is None:
         return Summary(lines)
     table = _score_table(model.task, result.judgement, result.random_split_metrics)
-    return Summary([*lines, scoring(result)], *table, [result.verdict])
+    return Summary([*lines, describe_scoring(result)], *table, [result.verdict])
 
 
-def decision(model: TableModel) -> Iterator[str]:
+def _decision_line(model: TableModel) -> Iterator[str]:
+    """Yield a line with the positive class and the threshold, if the model is binary."""
     if model.task == "binary" and model.target:
-        yield f"Positive label: {model.target.labels[1]}, from a probability of {model.cutoff:.4g}"
+        yield f"Positive class: {model.target.labels[1]}. Decision threshold: {threshold_text(model.cutoff)}."
 
 
-def scoring(result: Any) -> Notice:
-    """Which question the scores of `train` answer, why, and how to ask another."""
+def describe_scoring(result: "Training") -> Notice:
+    """Say which rows the scores of `train` come from."""
     if result.validated:
         return Notice(f"Scored on the {result.scored_rows:,} rows of the validation table.")
-    every = result.scored_rows == result.rows
-    rows = f"all {result.rows:,} rows" if every else f"{result.scored_rows:,} of the {result.rows:,} rows"
-    return question(result.split, rows)
+    if result.scored_rows == result.rows:
+        return _describe_split(result.split, f"all {result.rows:,} rows")
+    return _describe_split(result.split, f"{result.scored_rows:,} of the {result.rows:,} rows")
 
 
-def question(split: Split, rows: str) -> Notice:
+def _describe_split(split: Split, detail: str) -> Notice:
+    """Say how rows were held out, why, and which option changes that. `detail` goes in brackets."""
     kind, column, reason = split
     if kind == "random":
+        scored = f"Scored on random held-out rows ({detail})"
         if reason == AS_ASKED:
-            return Notice(f"Scored on random held-out rows, as asked ({rows}).")
+            return Notice(f"{scored}, as asked.")
         return Notice(
-            f"Scored on random held-out rows ({rows}), as no column shows a series or repeated subjects. ",
-            *("If one does, name it with ", Option("time"), " or ", Option("group"), "."),
+            f"{scored}, since no column marks a time series or repeated subjects. If one does, name it with ",
+            Option("time"),
+            " or ",
+            Option("group"),
+            ".",
         )
-    on = f"later values of {column!r}" if kind == "time" else f"values of {column!r} not seen in training"
+    if kind == "time":
+        held_out = f"later values of {column!r}"
+        other_use = "rows from the same period"
+    else:
+        held_out = f"values of {column!r} not seen in training"
+        other_use = "new rows of known subjects"
     why = reason if reason == AS_ASKED else f"since {reason}"
-    other = "rows among the same times" if kind == "time" else "further rows of known ones"
-    return Notice(f"Scored on {on} ({rows}), {why}. For {other}, use ", Option("split", "random"), ".")
+    text = f"Scored on {held_out} ({detail}), {why}. To score on {other_use} instead, use "
+    return Notice(text, Option("split", "random"), ".")
 
 
 def _score_table(
-    task: str, judgement: ScoreComparison, at_random: Metrics | None = None
+    task: str, judgement: ScoreComparison, random_split: Metrics | None = None
 ) -> tuple[list[str], list[list[str]]]:
+    """Return the headers, and a row for each metric with the network's and the baseline's score."""
     estimates = {"Network": judgement.network}
-    estimates |= {baseline_name(task).capitalize(): judgement.baseline} if judgement.baseline else {}
-    rows = [
-        [score_name(key), *(estimate_text(key, estimate) for estimate in estimates.values())]
-        + ([score_text(key, at_random[key])] if at_random else [])
-        for key in judgement.network.metrics
-    ]
-    return ["Score", *estimates, *(["Network, split at random"] if at_random else [])], rows
+    if judgement.baseline:
+        estimates[baseline_name(task).capitalize()] = judgement.baseline
+    headers = ["Score", *estimates]
+    if random_split:
+        headers.append("Network, split at random")
+    rows = []
+    for key in judgement.network.metrics:
+        row = [score_name(key), *(estimate_text(key, estimate) for estimate in estimates.values())]
+        if random_split:
+            row.append(score_text(key, random_split[key]))
+        rows.append(row)
+    return headers, rows
 
 
-def _of_tuning(result: Any, lines: list[str]) -> Summary:
-    metric, settled = result.metric, result.estimator.get_params()
-    other, linear = ("roc_auc", "logistic") if metric == "log_loss" else ("r2", "linear")
-    rows, closing = [], []
+def _tuning_summary(result: "Tuning", lines: list[str]) -> Summary:
+    """Add the ranked table of trials to the opening lines."""
+    metric = result.metric
+    second_metric = "roc_auc" if metric == "log_loss" else "r2"
+    rows = []
     for rank, trial in enumerate(result.trials, start=1):
-        parameters = settled | trial.parameters
-        network = [_listed(parameters["hidden_layer_sizes"]), _listed(parameters["activation"])]
-        network = network if network[0] else [f"none ({linear})", ""]
+        parameters = result.estimator.get_params() | trial.parameters
+        network = [_join(parameters["hidden_layer_sizes"]), _join(parameters["activation"])]
+        if not network[0]:
+            network = ["none (logistic)" if metric == "log_loss" else "none (linear)", ""]
         if trial.error:
             rows.append(["", *network, "diverged", "", ""])
-        else:
-            spread = "" if trial.std is None else f"± {score_text(metric, trial.std)}"
-            rows.append(
-                [
-                    str(rank),
-                    *network,
-                    score_text(metric, trial.mean),
-                    spread,
-                    score_text(other, trial.metrics[other]),
-                ]
-            )
-    if rows[1:]:
-        closing.append(
-            "The winner was chosen for its score, so that score is optimistic. Use evaluate on new rows."
-        )
+            continue
+        spread = "" if trial.std is None else f"± {score_text(metric, trial.std)}"
+        second_score = score_text(second_metric, trial.metrics[second_metric])
+        rows.append([str(rank), *network, score_text(metric, trial.mean), spread, second_score])
+
+    headers = ["Rank", "Hidden layers", "Activation", score_name(metric), "Spread", score_name(second_metric)]
     folds = f"mean and standard deviation over the same {len(result.best.scores)} folds"
-    headers = ["Rank", "Hidden layers", "Activation", score_name(metric), "Spread", score_name(other)]
-    return Summary([*lines, question(result.split, folds)], headers, rows, closing)
+    caution = "The winner was chosen for its score, so that score is optimistic. Use evaluate on new rows."
+    closing = [caution] if len(rows) > 1 else []
+    return Summary([*lines, _describe_split(result.split, folds)], headers, rows, closing)
 
 
-def _listed(value: Any) -> str:
+def _join(value: Any) -> str:
+    """Join a parameter's values with commas. It may also be a single value."""
     return str(value) if isinstance(value, str | int) else ",".join(map(str, value))

@@ -47,11 +47,21 @@ def test_the_output_says_what_was_scored_and_saved(train):
     assert (
         "Scored on random held-out rows (all 40 rows)" in run.stdout and "Logistic regression" in run.stdout
     )
-    assert "Positive label: z" in run.stdout and "Saved model.keras" in run.stdout
+    assert "Positive class: z. Decision threshold: 0.5.\n" in run.stdout and "Saved model.keras" in run.stdout
     assert run.stderr == "Training...\n"
     assert (
-        "Positive label: [red]x[/red]" in train("--positive", "[RED]x[/red]", y=["[red]x[/red]", "z"]).stdout
+        "Positive class: [red]x[/red]" in train("--positive", "[RED]x[/red]", y=["[red]x[/red]", "z"]).stdout
     )
+
+
+def test_stored_subject_codes_get_one_notice_and_no_warning(cli):
+    random = np.random.default_rng(0)
+    patient = np.repeat(np.arange(40), 8)
+    y = 5 * random.normal(size=40)[patient] + random.normal(size=320)
+    frame = pd.DataFrame({"patient": [f"P{n}" for n in patient], "x": random.normal(size=320), "y": y})
+    frame.to_csv("t.csv", index=False)
+    run = cli("train", "t.csv", "--target", "y", "--group", "patient", *SMALL)
+    assert run.stderr.count("--no-subject-offsets") == 1 and "DataWarning" not in run.stderr
 
 
 def test_runs_repeat_unless_the_seed_changes(train):

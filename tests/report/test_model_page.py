@@ -12,8 +12,9 @@ import scratch_ref
 from keras_dnn.cli.options import spell
 from keras_dnn.parity.members import compare_members
 from keras_dnn.report import model_page
-from keras_dnn.report.charts import BinaryPredictions, Key, reliability
+from keras_dnn.report.charts import BinaryPredictions, LineStyle, reliability
 from keras_dnn.report.pages import save_page
+from keras_dnn.report.scores import threshold_text
 from keras_dnn.tabular.ensemble.averaging import linear_member
 from keras_dnn.tabular.inspection import importance
 
@@ -80,7 +81,7 @@ def test_the_page_from_train_shows_what_the_command_prints(cli, show):
     assert charts(page) == [*CURVES, "Learning curves"]
     assert cells(page, "importance")[0][0] == "a"
     assert cells(page, "classes")[2][2:4] == [f"{result['metrics'][k]:.3f}" for k in ("precision", "recall")]
-    assert "probability of 0.4" in page.inner_text("header")
+    assert "Positive class: yes. Decision threshold: 0.4." in page.inner_text("header")
     assert "tensors agree" in page.inner_text("#parity .passed")
 
 
@@ -115,7 +116,7 @@ def test_of_very_many_classes_and_columns_it_says_what_it_shows(show, monkeypatc
     write([f"class {k}" for k in range(40)], rows=200, names=[f"c{j}" for j in range(40)])
     page = show(keras_dnn.train("t.csv", target="y", **QUICK))
     assert sum(map(int, page.locator("#confusion td:not(.muted)").all_text_contents())) == 200
-    assert "the 30 commonest classes" in page.inner_text("#confusion")
+    assert "the 30 most common classes" in page.inner_text("#confusion")
     assert "Of 40 columns, only the 20" in page.inner_text("#importance")
 
     page.set_viewport_size({"width": 700, "height": 900})  # A4, less its margins
@@ -172,23 +173,28 @@ def test_weighted_rows_and_a_moved_threshold_agree_with_the_scores(show):
     assert cells(page, "classes")[2][2:] == [
         f"{result.metrics[key]:.3f}" for key in ("precision", "recall", "roc_auc")
     ]
-    assert "probability of 0.25" in page.inner_text("header")
+    assert "Decision threshold: 0.25." in page.inner_text("header")
     assert page.locator("#charts figure:has-text('Logistic regression')").count() == len(CURVES)
+
+
+@pytest.mark.parametrize(("threshold", "text"), [(0.7246, "0.72"), (0.0012, "0.0012"), (0.9996, "0.9996")])
+def test_a_threshold_is_short_but_never_rounded_to_0_or_1(threshold, text):
+    assert threshold_text(threshold) == text
 
 
 def test_the_calibration_error_worked_by_hand():
     actual, probability = np.array([False, True, True]), np.array([0.25, 0.25, 0.95])
-    found = reliability(BinaryPredictions(Key("", ""), actual, probability, np.array([1, 1, 2])))
+    found = reliability(BinaryPredictions(LineStyle("", ""), actual, probability, np.array([1, 1, 2])))
     assert found.error == pytest.approx((0.25 + 0.05) / 2)
 
 
 def test_true_probabilities_err_by_about_what_chance_gives():
     random = np.random.default_rng(0)
     draws = [
-        BinaryPredictions(Key("", ""), random.random(300) < p, p, np.ones(300))
+        BinaryPredictions(LineStyle("", ""), random.random(300) < p, p, np.ones(300))
         for p in random.random((100, 300))
     ]
-    error, by_chance = np.mean([reliability(guess)[-2:] for guess in draws], axis=0)
+    error, by_chance = np.mean([reliability(draw)[-2:] for draw in draws], axis=0)
     assert error == pytest.approx(by_chance, rel=0.1)
 
 
