@@ -10,7 +10,7 @@ from keras_dnn.report.scores import rounding_like
 from keras_dnn.teaching.examples import Example
 from keras_dnn.teaching.explanation import LAYER_HEADERS, Explanation
 from keras_dnn.teaching.steps import largest
-from keras_dnn.teaching.terms import unit
+from keras_dnn.teaching.terms import unit_arithmetic
 from scratch_ref.notation import Array, split
 
 DRAWN_IN_FULL = 10  # a layer of up to this many units is drawn whole; more would not fit a screen
@@ -66,7 +66,7 @@ def explain_page(explanation: Explanation) -> str:
         layer_headers=LAYER_HEADERS,
         columns=columns,
         edges=[edges(example.parameters[f"W{l}"], columns[l - 1], columns[l]) for l in range(1, L + 1)],
-        units={(l, i): unit(explanation, l, i) for l in range(1, L + 1) for i in drawn[l]},
+        units={(l, i): unit_arithmetic(explanation, l, i) for l in range(1, L + 1) for i in drawn[l]},
         largest_effect=largest_effect,
         effect_text=rounding_like(largest_effect),
         width=column_width(L) * len(columns),

@@ -159,7 +159,7 @@ def _row_times(
     finer = list(with_parts(variables[name], list(variables.values()))) if name in variables else []
     if not finer:
         return times, [name]
-    years = max(finer, style=lambda one: one.count)
+    years = max(finer, key=lambda one: one.count)
     # A fractional year becomes a date: whole months since 1970, and a share of the next. NaN becomes NaT.
     months, share = np.divmod(12 * (years.values - 1970) + 1e-9, 1)
     start, end = ((months + k).astype("datetime64[M]").astype("datetime64[s]") for k in (0, 1))
@@ -169,7 +169,7 @@ def _row_times(
 def _timeline(model: TableModel, folds: Sequence[Scored], table: Table | None) -> Chart | None:
     """Plot a time series' actual and predicted values, or return None if the rows are no series.
 
-    `table` is the one that the folds come from. With it, the time may be a column that the model does not use.
+    `table` is the one that the folds come from. With it, the time may be a column that the model ignores.
     """
     name = model.split.column
     if model.split.kind != "time":

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from keras_dnn.teaching.quoting import Quote, Visits, assignments, definition
+from keras_dnn.teaching.quoting import ExecutedLines, Quote, assignments, definition
 from scratch_ref import Architecture, backward, batch_norm, cost, forward
 from scratch_ref.activations import activation
 from scratch_ref.notation import split
@@ -27,7 +27,8 @@ LOSSES = {
 }
 CANCELLING = ("cross_entropy", "poisson")  # losses that undo the exponential in their activation
 
-# In these, {Z} is this layer's Z, {input} the A of the layer before, and {W_next} the W of the one after.
+# For each symbol: its formula and its meaning. NORMALISED overrides these in a layer with batch norm.
+# In the formulas, {Z} is this layer's Z, {input} the previous layer's A, and {W_next} the next layer's W.
 FORMULAS = {
     "Z": ("{W} @ {input} + {b}", "Each unit weighs its inputs, sums them and adds its bias."),
     "A": ("{g}({Z})", "The activation turns each sum into the unit's output."),
@@ -61,25 +62,32 @@ class Formula(NamedTuple):
 
 
 def activation_name(arch: Architecture, l: int) -> str:
+    """Return the name of layer l's activation, whether it is hidden or the output."""
     return arch.activations[l - 1] if l < arch.L else arch.output_activation
 
 
 def formula(arch: Architecture, name: str) -> Formula:
+    """Write the formula of a tensor such as "dW2" for this network, and say what it means."""
     symbol, l = split(name)
-    l = l or arch.L
+    l = l or arch.L  # the cost J has no layer of its own
     cost_text, error_text = LOSSES[arch.loss if arch.task == "regression" else arch.task]
     if symbol == "J":
-        text = cost_text + (f" + {arch.l2:g}·ΣW²" if arch.l2 else "")
+        text = cost_text
+        if arch.l2:
+            text += f" + {arch.l2:g}·ΣW²"
         loss = arch.loss.replace("_", "-")
         meaning = f"The cost, here the {loss} loss, says how far the output is from the true answer Y."
         if arch.loss in CANCELLING:
-            meaning += f" Both sides compute it from Z{l}, so that it never meets log(0)."
+            meaning += f" Both sides compute it from Z{l}, which avoids log(0)."
     elif symbol == "dZ" and l == arch.L:
-        text, meaning = error_text, "The way back starts from the slope of the loss."
+        text = error_text
+        meaning = "Backpropagation starts from the slope of the loss."
         if arch.loss in CANCELLING:
             meaning = "The slopes of the loss and the activation cancel, and leave the error."
+    elif arch.normalises(l) and symbol in NORMALISED:
+        text, meaning = NORMALISED[symbol]
     else:
-        text, meaning = (FORMULAS | NORMALISED if arch.normalises(l) else FORMULAS)[symbol]
+        text, meaning = FORMULAS[symbol]
     if symbol == "dW" and arch.l2:
         text += f" + 2·{arch.l2:g}·{{W}}"
     special = {
@@ -90,32 +98,32 @@ def formula(arch: Architecture, name: str) -> Formula:
         "W_next": f"W{l + 1}",
         "dZ_next": f"dU{l + 1}" if arch.normalises(l + 1) else f"dZ{l + 1}",
     }
-    return Formula(
-        f"{name} = " + re.sub(r"{(\w+)}", lambda m: special.get(m[1], f"{m[1]}{l}"), text), meaning
-    )
+    # Any other placeholder gets this layer's number: {Z} becomes Z2.
+    text = re.sub(r"{(\w+)}", lambda match: special.get(match[1], f"{match[1]}{l}"), text)
+    return Formula(f"{name} = {text}", meaning)
 
 
-def quotes(arch: Architecture, name: str, visits: Visits) -> list[Quote]:
-    """The statements that computed this tensor, then the function that they called."""
+def quotes(arch: Architecture, name: str, executed: ExecutedLines) -> list[Quote]:
+    """Quote the reference's statements that computed this tensor, then the function that they called."""
     symbol, l = split(name)
     last = output(arch)
     hidden = activation(arch.activations[l - 1], arch.slope) if 0 < l < arch.L else None
     match symbol:
         case "J":
-            return [*assignments(visits, cost, "J"), definition(last.loss)]
+            return [*assignments(executed, cost, "J"), definition(last.loss)]
         case "A":
-            return [*assignments(visits, forward, "A", l), definition((hidden or last).function)]
+            return [*assignments(executed, forward, "A", l), definition((hidden or last).function)]
         case "Z" if arch.normalises(l):
-            return [*assignments(visits, forward, "Z", l), definition(batch_norm.forward)]
+            return [*assignments(executed, forward, "Z", l), definition(batch_norm.forward)]
         case "U" | "Z":
-            return assignments(visits, forward, symbol, l)
+            return assignments(executed, forward, symbol, l)
         case "dA":  # computed on leaving the layer above, as a hidden dZ is
-            return assignments(visits, backward, "dA", l + 1)
+            return assignments(executed, backward, "dA", l + 1)
         case "dZ" if hidden:
-            return [*assignments(visits, backward, "dZ", l + 1), definition(hidden.derivative)]
+            return [*assignments(executed, backward, "dZ", l + 1), definition(hidden.derivative)]
         case "dZ":
-            return [*assignments(visits, backward, "dZ"), definition(last.gradient)]
+            return [*assignments(executed, backward, "dZ"), definition(last.gradient)]
         case "dgamma" | "dbeta" | "dU":
-            return [*assignments(visits, backward, "dgamma", l), definition(batch_norm.backward)]
+            return [*assignments(executed, backward, "dgamma", l), definition(batch_norm.backward)]
         case _:
-            return assignments(visits, backward, symbol, l)
+            return assignments(executed, backward, symbol, l)

@@ -1,4 +1,4 @@
-"""The examples that `explain`, the lessons and the course learn from."""
+"""The data sets of `explain`, the lessons and the course. As in `scratch_ref`, examples are columns."""
 
 from pathlib import Path
 from zipfile import BadZipFile
@@ -15,17 +15,19 @@ MNIST_ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 
 
 def diabetes_file() -> Path:
+    """Return the path of the diabetes table."""
     package = Path(__file__).parents[1]
     home = package if (package / "data").is_dir() else package.parent  # a wheel, or else a checkout
     return home / "data" / "diabetes.csv"
 
 
 def diabetes_table() -> pd.DataFrame:
+    """Load the diabetes table: adults from the survey NHANES 2017–2018, with the target Outcome."""
     return pd.read_csv(diabetes_file())
 
 
 def diabetes(columns: int = len(MEASURES)) -> Examples:
-    """The first few MEASURES, in standard deviations from their mean. A missing value is the mean."""
+    """Load the first `columns` of MEASURES, standardised. A missing value becomes the mean, 0."""
     table = diabetes_table()
     measures = table[list(MEASURES[:columns])]
     X = ((measures - measures.mean()) / measures.std()).fillna(0)
@@ -33,7 +35,7 @@ def diabetes(columns: int = len(MEASURES)) -> Examples:
 
 
 def digits() -> Examples:
-    """scikit-learn's 1,797 handwritten digits, of 8 × 8 pixels between 0 and 1."""
+    """Load scikit-learn's 1,797 handwritten digits, of 8 × 8 pixels between 0 and 1."""
     from sklearn.datasets import load_digits
 
     X, labels = load_digits(return_X_y=True)
@@ -41,11 +43,12 @@ def digits() -> Examples:
 
 
 def held_out_digits(seed: int) -> tuple[Examples, Examples]:
+    """Split the digits into 1,000 to train on and the others to hold out."""
     return split(digits(), 1000, seed)
 
 
 def moons(m: int, seed: int) -> Examples:
-    """Two interlocking half-moons, standardised."""
+    """Generate m points on two interlocking half-moons, standardised."""
     from sklearn.datasets import make_moons
 
     points, labels = make_moons(m, noise=0.12, random_state=np.random.RandomState(np.random.MT19937(seed)))
@@ -53,16 +56,17 @@ def moons(m: int, seed: int) -> Examples:
 
 
 def spirals(m: int, seed: int) -> Examples:
-    """Two arms that wind round each other three times."""
+    """Generate m points on two spiral arms that wind round each other three times."""
     random = np.random.default_rng(seed)
-    arm, radius = np.arange(m) % 2, np.sqrt(random.random(m))
+    arm = np.arange(m) % 2
+    radius = np.sqrt(random.random(m))  # the root spreads the points evenly along the arms
     angle = np.pi * (6 * radius + arm)
     X = 2 * radius * np.array([np.cos(angle), np.sin(angle)])
     return Examples(X + random.normal(scale=0.04, size=X.shape), arm[None].astype(float))
 
 
 def mnist(source: str | Path) -> tuple[Examples, Examples]:
-    """The training and the test images, through Keras' loader for "mnist", or else from that file."""
+    """Load MNIST's training and test images: through Keras for "mnist", and otherwise from that file."""
     if source == "mnist":
         from keras_dnn.teaching.mnist import load_mnist
 
@@ -76,29 +80,34 @@ def mnist(source: str | Path) -> tuple[Examples, Examples]:
             raise InputError(
                 f"{source} is not a copy of mnist.npz, which holds the arrays {names}."
             ) from None
-    return _images(*arrays[:2]), _images(*arrays[2:])
+    return _mnist_examples(*arrays[:2]), _mnist_examples(*arrays[2:])
 
 
-def _images(images: Array, labels: Array) -> Examples:
+def _mnist_examples(images: Array, labels: Array) -> Examples:
+    """Check MNIST's arrays, scale the pixels to lie between 0 and 1, and one-hot encode the labels."""
     if images.shape[1:] != (28, 28) or images.dtype != np.uint8 or len(images) < 2:
-        raise InputError(f"MNIST's images are (m, 28, 28) of uint8; got {images.shape} of {images.dtype}.")
+        raise InputError(f"MNIST images must be uint8, (m, 28, 28); got {images.shape} of {images.dtype}.")
     if labels.shape != (len(images),) or not np.isin(labels, range(10)).all():
-        raise InputError("MNIST has one label from 0 to 9 for each image; this file does not.")
+        raise InputError("MNIST must have one label from 0 to 9 for each image, but this file does not.")
     Y = np.eye(10, dtype="float32")[labels.astype(int)]
     return Examples(images.reshape(-1, 784).T / np.float32(255), Y.T)
 
 
-def split(examples: Examples, first: int, seed: int) -> tuple[Examples, Examples]:
-    """A random `first` examples to train on, and the others to hold out."""
+def split(examples: Examples, training_size: int, seed: int) -> tuple[Examples, Examples]:
+    """Split the examples at random into `training_size` to train on, and the others to hold out."""
     order = np.random.default_rng(seed).permutation(examples.m)
-    return examples.take(order[:first]), examples.take(order[first:])
+    return examples.take(order[:training_size]), examples.take(order[training_size:])
 
 
 @np.errstate(over="ignore", invalid="ignore")  # weights may be huge after a rate that was too high
 def accuracy(arch: Architecture, parameters: Parameters, examples: Examples) -> float:
-    A, Y = predict(arch, parameters, examples.X), examples.Y
-    return float(np.mean((A >= 0.5) == Y if arch.task == "binary" else A.argmax(axis=0) == Y.argmax(axis=0)))
+    """Return the share of the examples that the network classifies correctly."""
+    A = predict(arch, parameters, examples.X)
+    if arch.task == "binary":
+        return float(np.mean((A >= 0.5) == examples.Y))
+    return float(np.mean(A.argmax(axis=0) == examples.Y.argmax(axis=0)))
 
 
 def mean_cost(arch: Architecture, parameters: Parameters, examples: Examples) -> float:
+    """Return the network's cost J on these examples."""
     return float(cost(arch, parameters, forward(arch, parameters, examples.X)[f"Z{arch.L}"], examples.Y))

@@ -13,11 +13,13 @@ from scratch_ref import Architecture, Examples, Settings, forward, initialize, t
 from scratch_ref.notation import Array, Parameters
 
 DEFAULT_NETWORK = Architecture((3, 5, 3, 1))
-QUICK_TO_TRAIN = 20_000  # parameters
+QUICK_TO_TRAIN = 20_000  # parameters; a larger network would take too long, so it gets random weights
 
 
 @dataclass(frozen=True)
 class Example:
+    """One example, the network that it goes through, and what is needed to describe both."""
+
     arch: Architecture
     parameters: Parameters = field(repr=False)
     X: Array  # (n0, 1)
@@ -31,37 +33,38 @@ class Example:
     own_output: Array | None = None  # of the Keras model that this network was read from
     reasons: dict[str, float] = field(default_factory=dict)  # each column's effect on the answer
     reasons_meaning: str = ""
-    replaced: dict[str, str] = field(default_factory=dict)  # what stood in for a gap or an unseen level
-    columns: Sequence[str] = ()  # of each input, where a column was encoded as several
+    replaced: dict[str, str] = field(default_factory=dict)  # how missing or unseen values were filled in
+    columns: Sequence[str] = ()  # the table's column behind each input, if the inputs were encoded
     decision: str | None = None  # the whole model's class, by its own rule
 
     @property
     def leading_inputs(self) -> list[int]:
-        """One for each main reason: the column's plain number, or else its largest input."""
+        """One input for each column in `reasons`: its plain number, or else its largest input."""
 
-        def leader(name: str) -> int:
-            own = [j for j, column in enumerate(self.columns) if column == name]
-            return max(own, key=lambda j: (self.inputs[j] == name, abs(self.X[j, 0])))
+        def leading_input(name: str) -> int:
+            inputs = [j for j, column in enumerate(self.columns) if column == name]
+            return max(inputs, key=lambda j: (self.inputs[j] == name, abs(self.X[j, 0])))
 
-        return [leader(name) for name in self.reasons if name in self.columns]
+        return [leading_input(name) for name in self.reasons if name in self.columns]
 
     def unit_name(self, l: int, i: int) -> str:
-        """Of unit i, counted from 0. Inputs and classes go by their own names."""
+        """Name unit i, counted from 0, of layer l. Inputs and classes have names of their own."""
         if l == self.arch.L and self.arch.task == "multiclass":
             return f"class {self.classes[i]}"
         return f"unit {i + 1}" if l else self.inputs[i]
 
 
 def example_for(arch: Architecture, row: int | None, seed: int) -> Example:
-    """A person from the diabetes table where the network suits it, and otherwise random numbers."""
+    """Choose an example: a row of the diabetes table if the network suits it, or else random numbers."""
     if arch.task == "binary" and arch.layer_sizes[0] <= len(MEASURES) and arch.size <= QUICK_TO_TRAIN:
-        return person(arch, row, seed)
+        return diabetes_example(arch, row, seed)
     if row:
         raise InputError(
-            f"This network gets a random example, which has no row. The diabetes table serves binary "
+            f"This network gets a random example, which has no row. The diabetes table suits only binary "
             f"networks of up to {len(MEASURES)} inputs and {QUICK_TO_TRAIN:,} parameters."
         )
-    random, n0 = np.random.default_rng(seed), arch.layer_sizes[0]
+    random = np.random.default_rng(seed)
+    n0 = arch.layer_sizes[0]
     return Example(
         arch,
         random_parameters(arch, random),
@@ -78,17 +81,19 @@ def numbered_inputs(count: int) -> list[str]:
 
 
 def numbered_classes(arch: Architecture) -> list[str]:
+    """Name the classes "0", "1" and so on. One output unit means two classes, and regression has none."""
     return [] if arch.task == "regression" else [str(k) for k in range(max(arch.layer_sizes[-1], 2))]
 
 
-def person(arch: Architecture, row: int | None, seed: int) -> Example:
+def diabetes_example(arch: Architecture, row: int | None, seed: int) -> Example:
+    """Train the network briefly on the diabetes table, and take one row as the example."""
     names = MEASURES[: arch.layer_sizes[0]]
-    everyone = diabetes(len(names))
-    check_row(row or 1, everyone.m)
+    examples = diabetes(len(names))
+    check_row(row or 1, examples.m)
     settings = Settings(learning_rate=0.01, epochs=5, batch_size=64)
-    parameters, _ = train(arch, initialize(arch, seed), everyone, settings, seed=seed)
-    row = row or telling_row(arch, parameters, everyone)
-    X, Y, _ = everyone.part(row - 1, 1)
+    parameters, _ = train(arch, initialize(arch, seed), examples, settings, seed=seed)
+    row = row or instructive_row(arch, parameters, examples)
+    X, Y, _ = examples.part(row - 1, 1)
     origin = (
         f"Row {row} of the diabetes table, with each column in standard deviations from its mean. "
         f"The network has trained on the table for {settings.epochs} epochs."
@@ -97,26 +102,35 @@ def person(arch: Architecture, row: int | None, seed: int) -> Example:
     return Example(arch, parameters, X, Y, names, ["no diabetes", "diabetes"], origin, cells)
 
 
-def telling_row(arch: Architecture, parameters: Parameters, everyone: Examples) -> int:
-    """A row with Z on both sides of 0 in each hidden layer, so that a ReLU shows what it does.
+def instructive_row(arch: Architecture, parameters: Parameters, examples: Examples) -> int:
+    """Choose a complete row, counted from 1, that shows the network at work.
 
-    Of those, a close call, so that the gradients are large.
+    It has units on both sides of 0 in each hidden layer, so that a ReLU's effect shows. Among such rows, the
+    one with an error nearest 0.6 wins, so that the gradients are large.
     """
-    cache = forward(arch, parameters, everyone.X)
-    signs = [cache[f"Z{l}"] > 0 for l in range(1, arch.L)]
-    mixed = sum((np.minimum(on.sum(axis=0), (~on).sum(axis=0)).clip(max=2) for on in signs), 0)
-    has_gap = (everyone.X == 0).any(axis=0)
-    closeness = -np.abs(np.abs(cache[f"A{arch.L}"] - everyone.Y)[0] - 0.6)
-    return int(np.where(has_gap, -np.inf, mixed + closeness).argmax()) + 1
+    cache = forward(arch, parameters, examples.X)
+    error = np.abs(cache[f"A{arch.L}"] - examples.Y)[0]
+    score = -np.abs(error - 0.6)
+    for l in range(1, arch.L):
+        active = cache[f"Z{l}"] > 0
+        score += np.minimum(active.sum(axis=0), (~active).sum(axis=0)).clip(max=2)
+    has_missing = (examples.X == 0).any(axis=0)
+    score[has_missing] = -np.inf
+    return int(score.argmax()) + 1
 
 
 def check_row(row: int, rows: int) -> None:
+    """Refuse a row number, counted from 1, that lies beyond the table."""
     if row > rows:
         raise InputError(f"The table has {rows:,} data rows, counted from 1; got row {row:,}.")
 
 
 def as_text(row: pd.Series) -> dict[str, str]:
-    def spell(cell: object) -> str:
-        return "missing" if pd.isna(cell) else f"{cell:.12g}" if isinstance(cell, float) else str(cell)
+    """Format each cell of a row, by its column's name."""
 
-    return {str(name): spell(cell) for name, cell in row.items()}
+    def cell_text(cell: object) -> str:
+        if pd.isna(cell):
+            return "missing"
+        return f"{cell:.12g}" if isinstance(cell, float) else str(cell)
+
+    return {str(name): cell_text(cell) for name, cell in row.items()}

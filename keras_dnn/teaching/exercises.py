@@ -1,4 +1,4 @@
-"""Exercises that check themselves. The notebooks in course/ use these two, and so can a teacher's own."""
+"""Self-checking exercises: `mark` and `reveal`. The course uses them, and so can a teacher's notebooks."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,7 +11,17 @@ from keras_dnn.display import NotebookDisplay
 
 @dataclass(frozen=True, repr=False)
 class Mark(NotebookDisplay):
-    passed: bool | None  # None until there is an attempt
+    """The verdict on an exercise. It is true only if the exercise was passed.
+
+    Attributes
+    ----------
+    passed : bool or None
+        None if there is no attempt yet.
+    comment : str
+        What the learner is told.
+    """
+
+    passed: bool | None
     comment: str
 
     def __bool__(self) -> bool:
@@ -23,10 +33,28 @@ class Mark(NotebookDisplay):
 
 
 def mark(attempt: Callable[[], Any], expected: Any, hint: str = "", *, tolerance: float = 1e-7) -> Mark:
-    """Hold what `attempt` returns against `expected`: text, numbers, arrays, or dicts and lists of them.
+    """Compare what a learner's code returns with the expected answer.
 
-    A `...` or a NotImplementedError is an exercise not yet tried. Any other error keeps its traceback,
-    which shows the learner the line. `tolerance` is a share of the expected array's largest magnitude.
+    Parameters
+    ----------
+    attempt : callable
+        Runs the learner's code. A result of `...`, or a NotImplementedError, means that it is not written
+        yet. Any other error keeps its traceback, which shows the learner the line.
+    expected : str, number, array, or dicts and lists of these
+        The right answer.
+    hint : str, optional
+        Shown after a wrong answer.
+    tolerance : float, default 1e-7
+        The error allowed, as a share of the expected array's largest magnitude.
+
+    Returns
+    -------
+    Mark
+
+    Examples
+    --------
+    >>> mark(lambda: 2 + 3, 4)
+    Not yet: your result is 5, which is too high.
     """
     try:
         got = attempt()
@@ -34,58 +62,71 @@ def mark(attempt: Callable[[], Any], expected: Any, hint: str = "", *, tolerance
         got = ...
     if is_blank(got):
         return Mark(None, "Not done yet. Fill in the cell above, run it, and then run this one again.")
-    if problem := difference("your result", got, expected, tolerance):
+    if problem := first_difference("your result", got, expected, tolerance):
         return Mark(False, f"Not yet: {problem}." + (f"\nHint: {hint}" if hint else ""))
     return Mark(True, "Right.")
 
 
 def reveal(guess: Any, outcome: Any, *, within: float = 1) -> Mark:
-    """Set a prediction beside what happened. A number counts if it is `within` this factor."""
+    """Show a learner's prediction beside the outcome. A number is right if it is `within` this factor."""
     happened = f"{outcome:.3g}" if isinstance(outcome, float) else repr(outcome)
     if guess is ...:
         return Mark(None, f"You made no prediction. It was {happened}.")
     if isinstance(guess, int | float) and not isinstance(outcome, str) and within > 1:
         right = bool(outcome / within <= guess <= outcome * within)
     else:
-        right = not difference("", guess, outcome, 0)
-    moral = "" if right else " What did your prediction assume?"
-    return Mark(right, f"You predicted {guess!r}, and it was {happened}.{moral}")
+        right = not first_difference("", guess, outcome, 0)
+    question = "" if right else " What did your prediction assume?"
+    return Mark(right, f"You predicted {guess!r}, and it was {happened}.{question}")
 
 
 def is_blank(value: Any) -> bool:
-    parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
-    return value is ... or any(map(is_blank, parts))
+    """Tell whether the value is, or contains, the placeholder `...`."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return any(map(is_blank, value))
+    return value is ...
 
 
-def difference(name: str, got: Any, expected: Any, tolerance: float) -> str | None:
-    """The first thing that is wrong. It gives away no single answer, only an array's worst element."""
+def first_difference(name: str, got: Any, expected: Any, tolerance: float) -> str | None:
+    """Describe the first way in which `got` differs from `expected`, or return None if they agree."""
     if got is None:
         return f"{name} is None, as if a `return` were missing"
+    if isinstance(expected, str):
+        return None if str(got).strip().lower() == expected.lower() else f"{name} is not {got!r}"
     if isinstance(expected, Mapping):
-        if missing := [key for key in expected if not isinstance(got, Mapping) or key not in got]:
-            return f"{name} should be a dict that holds {missing[0]!r}"
-        problems = (difference(str(key), got[key], value, tolerance) for key, value in expected.items())
-        return next(filter(None, problems), None)
-    if isinstance(expected, list | tuple):
+        for key in expected:
+            if not isinstance(got, Mapping) or key not in got:
+                return f"{name} should be a dict that holds {key!r}"
+        parts = [(str(key), got[key], value) for key, value in expected.items()]
+    elif isinstance(expected, list | tuple):
         got = list(got) if np.iterable(got) else [got]
         if len(got) != len(expected):
             return f"{name} should have {len(expected)} parts"
-        pairs = enumerate(zip(got, expected, strict=True), start=1)
-        return next(filter(None, (difference(f"part {i} of {name}", *p, tolerance) for i, p in pairs)), None)
-    if isinstance(expected, str):
-        return None if str(got).strip().lower() == expected.lower() else f"{name} is not {got!r}"
+        parts = [(f"part {i + 1} of {name}", got[i], value) for i, value in enumerate(expected)]
+    else:
+        return numeric_difference(name, got, expected, tolerance)
+    for part in parts:
+        if problem := first_difference(*part, tolerance):
+            return problem
+    return None
 
+
+def numeric_difference(name: str, got: Any, expected: Any, tolerance: float) -> str | None:
+    """Describe a wrong number or array. Of an array the worst element is revealed, but a number never is."""
     try:
-        ours, right = np.asarray(got, float), np.asarray(expected, float)
+        got = np.asarray(got, float)
     except (TypeError, ValueError):
         return f"{name} should be numbers, but is a {type(got).__name__}"
-    if ours.shape != right.shape:
-        return f"{name} has shape {ours.shape}, but should have {right.shape}"
-    gap = np.abs(ours - right)
-    if (gap <= tolerance * np.abs(right).max(initial=0)).all():
+    expected = np.asarray(expected, float)
+    if got.shape != expected.shape:
+        return f"{name} has shape {got.shape}, but should have {expected.shape}"
+    error = np.abs(got - expected)
+    if (error <= tolerance * np.abs(expected).max(initial=0)).all():
         return None
-    if not right.ndim:
-        how = "too high" if ours > right else "too low" if ours < right else "no number"
-        return f"{name} is {ours:.6g}, which is {how}"
-    worst = tuple(map(int, np.unravel_index(gap.argmax(), gap.shape)))
-    return f"{name} has {ours[worst]:.6g} at {list(worst)}, where {right[worst]:.6g} belongs"
+    if expected.ndim == 0:
+        how = "too high" if got > expected else "too low"
+        return f"{name} is {got:.6g}, which is {'no number' if np.isnan(got) else how}"
+    worst = tuple(map(int, np.unravel_index(error.argmax(), error.shape)))
+    return f"{name} has {got[worst]:.6g} at {list(worst)}, where {expected[worst]:.6g} belongs"

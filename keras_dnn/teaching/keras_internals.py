@@ -13,20 +13,25 @@ from scratch_ref.architecture import Architecture
 from scratch_ref.notation import Array, Parameters
 from scratch_ref.training.settings import Settings
 
-BOOKKEEPING = {"Const", "Placeholder", "ReadVariableOp", "Identity", "IdentityN"}
-TELLING_OPTIONS = ("activation", "negative_slope", "rate", "from_logits", "learning_rate")
+# These ops only hold or pass on a value.
+HIDDEN_OPS = {"Const", "Placeholder", "ReadVariableOp", "Identity", "IdentityN"}
+SHOWN_OPTIONS = ("activation", "negative_slope", "rate", "from_logits", "learning_rate")
 
 
 class GraphStep(NamedTuple):
+    """What Keras did in one training step."""
+
     ops: dict[str, Counter[str]]  # for each tensor of a trace, and for "update": its ops, in order
     code: dict[str, str]  # the layer, loss, gradient or optimizer behind each of those
     updated: Parameters
 
 
 def run_graph(arch: Architecture, parameters: Parameters, X: Array, Y: Array, sgd: Settings) -> GraphStep:
+    """Trace one training step into a TensorFlow graph, run it, and report what Keras did."""
     model = build_model(arch, "float64")
     set_parameters(model, parameters)
-    weights, optimizer = variables(model), build_optimizer(sgd, sgd.learning_rate)
+    weights = variables(model)
+    optimizer = build_optimizer(sgd, sgd.learning_rate)
     optimizer.build([weights[name] for name in arch.trainable])
     tensors = {}
 
@@ -40,16 +45,18 @@ def run_graph(arch: Architecture, parameters: Parameters, X: Array, Y: Array, sg
     function(*rows)
 
     return GraphStep(
-        read_ops(function.graph, tensors), describe(arch, model, optimizer), get_parameters(model)
+        read_ops(function.graph, tensors), keras_code(arch, model, optimizer), get_parameters(model)
     )
 
 
-def describe(arch: Architecture, model: keras.Model, optimizer: keras.Optimizer) -> dict[str, str]:
+def keras_code(arch: Architecture, model: keras.Model, optimizer: keras.Optimizer) -> dict[str, str]:
+    """Return the line of Keras code behind each tensor of a trace, and behind "update"."""
     weights = variables(model)
-    code = {layer.name: constructor(layer) for layer in model.layers[1:]}
-    for l in range(1, arch.L) if arch.dropout else ():
-        code[f"A{l}"] = f"{code.pop(f'G{l}')}\n{code[f'A{l}']}"
-    code |= {"J": constructor(build_loss(arch, "float64")), "update": constructor(optimizer)}
+    code = {layer.name: constructor_call(layer) for layer in model.layers[1:]}
+    if arch.dropout:  # the layer A{l} is then the dropout, and G{l} the activation before it
+        for l in range(1, arch.L):
+            code[f"A{l}"] = code.pop(f"G{l}") + "\n" + code[f"A{l}"]
+    code |= {"J": constructor_call(build_loss(arch, "float64")), "update": constructor_call(optimizer)}
 
     # A tensor's gradient comes back through the layer that reads it; ZL is read by the loss.
     tensors = [name for name in code if name[0] in "UZA"][:-1]
@@ -62,25 +69,26 @@ def describe(arch: Architecture, model: keras.Model, optimizer: keras.Optimizer)
 
 
 def read_ops(graph: tf.Graph, tensors: dict[str, Any]) -> dict[str, Counter[str]]:
-    """A tensor's ops are those that it depends on, and that no earlier tensor needed."""
+    """Assign the graph's ops to tensors. Each gets those it depends on that no earlier tensor needed."""
     unclaimed = {op: position for position, op in enumerate(graph.get_operations())}
 
     def claim(waiting: list[tf.Operation]) -> Counter[str]:
         found = {}
         while waiting:
-            if (op := waiting.pop()) in unclaimed:
+            op = waiting.pop()
+            if op in unclaimed:
                 found[unclaimed.pop(op)] = op.type
                 waiting += [tensor.op for tensor in op.inputs]
-        return Counter(kind for _, kind in sorted(found.items()) if kind not in BOOKKEEPING)
+        return Counter(kind for _, kind in sorted(found.items()) if kind not in HIDDEN_OPS)
 
     ops = {name: claim([tensor.op]) for name, tensor in tensors.items()}
     return ops | {"update": claim([op for op in unclaimed if op.type.startswith("Assign")])}
 
 
-def constructor(part: keras.Layer | keras.Loss | keras.Optimizer) -> str:
-    """How one would write this layer, loss or optimizer, going by its own config."""
+def constructor_call(part: keras.Layer | keras.Loss | keras.Optimizer) -> str:
+    """Write the call that creates this layer, loss or optimizer, from its config."""
     config = part.get_config()
-    shown = ("units",) if "units" in config else TELLING_OPTIONS
+    shown = ("units",) if "units" in config else SHOWN_OPTIONS
     options = {key: config[key] for key in shown if key in config}
     if config.get("use_bias") is False:
         options["use_bias"] = False
@@ -91,7 +99,7 @@ def constructor(part: keras.Layer | keras.Loss | keras.Optimizer) -> str:
 
 
 def last_step(settings: Settings, gradient: float, steps: int) -> float:
-    """How far a stock optimizer moves one weight in the last of these steps, under a constant gradient."""
+    """Return how far a Keras optimizer moves a weight in the last of these steps, at a constant gradient."""
     weight = keras.Variable(0.0, dtype="float64")
     optimizer = build_optimizer(settings, settings.learning_rate)
     for _ in range(steps):

@@ -8,7 +8,7 @@ from scratch_ref.notation import Array
 
 
 def load_mnist() -> list[Array]:
-    """x_train, y_train, x_test and y_test. Keras downloads them once, and keeps them under ~/.keras."""
+    """Load x_train, y_train, x_test and y_test. Keras downloads them once, and keeps them in ~/.keras."""
     try:
         with redirect_stdout(sys.stderr):  # its progress bar is no result
             training, test = keras.datasets.mnist.load_data()

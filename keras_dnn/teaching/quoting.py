@@ -1,4 +1,4 @@
-"""Quote the reference: watch it run, as a debugger would, and pick the lines that assigned a tensor."""
+"""Quote the reference's source: record the lines that run, and pick those that assigned a tensor."""
 
 import ast
 import inspect
@@ -13,52 +13,57 @@ from textwrap import dedent
 from types import FrameType
 from typing import Any, NamedTuple
 
-Visits = dict[tuple[str, int | None], set[int]]  # function's name, its layer l → the lines that ran
+# For a function's name and the value of its loop variable l: the numbers of the lines that ran.
+ExecutedLines = dict[tuple[str, int | None], set[int]]
 
 
 class Quote(NamedTuple):
+    """A piece of source code, and where it is."""
+
     place: str  # such as scratch_ref/propagation.py:30
     text: str
 
 
 @contextmanager
-def watching() -> Iterator[Visits]:
-    visits: Visits = defaultdict(set)
+def recording_lines() -> Iterator[ExecutedLines]:
+    """Record which lines of `scratch_ref` run inside the block, as a debugger would."""
+    executed: ExecutedLines = defaultdict(set)
 
-    def note(frame: FrameType, event: str, _: object) -> Any:
+    def record(frame: FrameType, event: str, _: object) -> Any:
         if not frame.f_globals.get("__name__", "").startswith("scratch_ref"):
             return None
-        visits[frame.f_code.co_qualname, frame.f_locals.get("l")].add(frame.f_lineno)
-        return note
+        executed[frame.f_code.co_qualname, frame.f_locals.get("l")].add(frame.f_lineno)
+        return record
 
-    with followed_by(note):
-        yield visits
+    with trace_function(record):
+        yield executed
 
 
 @contextmanager
-def followed_by(watcher: Callable[[FrameType, str, Any], Any]) -> Iterator[None]:
-    """Python tells the watcher of each call and line. A real debugger gets its place back afterwards."""
-    debugger = sys.gettrace()
-    sys.settrace(watcher)
+def trace_function(function: Callable[[FrameType, str, Any], Any]) -> Iterator[None]:
+    """Install a `sys.settrace` function for the block, and then restore any real debugger's."""
+    previous = sys.gettrace()
+    sys.settrace(function)
     try:
         yield
     finally:
-        sys.settrace(debugger)
+        sys.settrace(previous)
 
 
 def assignments(
-    visits: Visits, function: Callable[..., Any], symbol: str, l: int | None = None
+    executed: ExecutedLines, function: Callable[..., Any], symbol: str, l: int | None = None
 ) -> list[Quote]:
-    """The statements of `function` that computed `symbol` while its loop was at layer l."""
-    ran = visits.get((function.__qualname__, l), set())
+    """Quote the statements of `function` that computed `symbol` while its loop was at layer l."""
+    ran = executed.get((function.__qualname__, l), set())
     return [
         Quote(_place(function, statement.lineno), text)
-        for statement, text in _statements(inspect.getfile(function))
-        if statement.lineno in ran and symbol in _computed(statement)
+        for statement, text in _assignment_statements(inspect.getfile(function))
+        if statement.lineno in ran and symbol in _assigned_symbols(statement)
     ]
 
 
 def definition(function: Callable[..., Any]) -> Quote:
+    """Quote a function's whole source."""
     function = inspect.unwrap(getattr(function, "func", function))  # past `partial` and decorators
     lines, number = inspect.getsourcelines(function)
     return Quote(_place(function, number), dedent("".join(lines)).rstrip())
@@ -69,15 +74,16 @@ def _place(function: Callable[..., Any], line: int) -> str:
 
 
 @cache
-def _statements(file: str) -> list[tuple[ast.Assign | ast.AugAssign, str]]:
+def _assignment_statements(file: str) -> list[tuple[ast.Assign | ast.AugAssign, str]]:
+    """List a file's assignments in order, each with its source text."""
     source = Path(file).read_text(encoding="utf-8")
     found = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Assign | ast.AugAssign)]
     found.sort(key=lambda node: node.lineno)
     return [(node, dedent(ast.get_source_segment(source, node, padded=True) or "")) for node in found]
 
 
-def _computed(statement: ast.Assign | ast.AugAssign) -> list[str]:
-    """The symbol that a statement computes: `db` for `gradients[f"db{l}"] = …`, and none for a mere copy."""
+def _assigned_symbols(statement: ast.Assign | ast.AugAssign) -> list[str]:
+    """Return the symbols that a statement computes: `db` for `gradients[f"db{l}"] = …`, none for a copy."""
     if isinstance(statement, ast.AugAssign):
         targets: list[ast.expr] = [statement.target]
     elif any(isinstance(node, ast.BinOp | ast.Call) for node in ast.walk(statement.value)):

@@ -1,4 +1,4 @@
-"""The steps of an explanation. They read the two traces, and compute nothing of the network again."""
+"""Describe each step of an explanation. The values come from the two traces, and are not computed again."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ import numpy as np
 from keras_dnn.teaching.captions import formula, quotes
 from keras_dnn.teaching.datasets import mean_cost
 from keras_dnn.teaching.examples import Example
-from keras_dnn.teaching.quoting import Quote, Visits, definition
+from keras_dnn.teaching.quoting import ExecutedLines, Quote, definition
 from scratch_ref import Examples, Settings
 from scratch_ref.notation import Array, Parameters, Trace, split
 from scratch_ref.optimizers import SGD
@@ -18,10 +18,13 @@ from scratch_ref.optimizers import SGD
 if TYPE_CHECKING:
     from keras_dnn.teaching.keras_internals import GraphStep
 
-SHOWN_IN_FULL, SHOWN_OF_MANY = 12, 6
+SHOWN_IN_FULL = 12  # a tensor of up to this many values is listed whole; more would bury the formula
+SHOWN_OF_MANY = 6  # the values listed of a larger tensor
 
 
 class TensorEntry(NamedTuple):
+    """One value of a tensor, as NumPy and Keras computed it."""
+
     label: str
     numpy: float
     keras: float
@@ -29,6 +32,8 @@ class TensorEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class ExplainStep:
+    """One step of an explanation: a formula, its values on both sides, and the code behind it."""
+
     name: str  # a tensor of the trace, or X, decision or update
     phase: str  # forward, cost, backward or update
     formula: str
@@ -36,18 +41,18 @@ class ExplainStep:
     shapes: dict[str, tuple[int, ...]]
     entries: list[TensorEntry]
     selection: str = ""  # which entries those are, if not all
-    source: list[Quote] = field(default_factory=list)
-    keras: str = ""
-    ops: Counter[str] = field(default_factory=Counter)
+    source: list[Quote] = field(default_factory=list)  # the reference's code
+    keras: str = ""  # the Keras code
+    ops: Counter[str] = field(default_factory=Counter)  # TensorFlow's operations
 
 
 def largest(values: Array, count: int) -> list[int]:
-    """The flat positions of the largest magnitudes, in their original order."""
+    """Return the flat positions of the `count` largest magnitudes, in their original order."""
     return sorted(np.argsort(-np.abs(values), axis=None, kind="stable")[:count].tolist())
 
 
-def place(example: Example, name: str, position: int) -> str:
-    """Whose value this is, in the tensor or parameter of that name."""
+def entry_label(example: Example, name: str, position: int) -> str:
+    """Label the value at a flat position of a tensor: by its unit, or a weight by the two it joins."""
     symbol, l = split(name)
     if symbol not in ("W", "dW"):
         return example.unit_name(l, position) if l else name
@@ -55,114 +60,132 @@ def place(example: Example, name: str, position: int) -> str:
     return f"{example.unit_name(l, unit)} ← {example.unit_name(l - 1, source)}"
 
 
-def summary(values: Array) -> tuple[list[int], str]:
+def select_entries(values: Array) -> tuple[list[int], str]:
+    """Return the flat positions to show, and a sentence that says so if they are not all."""
     if values.size <= SHOWN_IN_FULL:
         return list(range(values.size)), ""
     return largest(values, SHOWN_OF_MANY), f"The {SHOWN_OF_MANY} largest of {values.size:,} values."
 
 
 def input_step(example: Example) -> ExplainStep:
+    """Describe the input X."""
     X = example.X
-    shown, selection = summary(X)
+    shown, selection = select_entries(X)
     if selection and example.leading_inputs:
-        shown, selection = example.leading_inputs, f"One input for each main column, of {len(X):,} inputs."
+        shown = example.leading_inputs
+        selection = f"One input for each main column, of {len(X):,} inputs."
     entries = [TensorEntry(example.inputs[i], X[i, 0], X[i, 0]) for i in shown]
     meaning = "The example is one column of X, so m = 1. Keras holds the same numbers as a row."
     if example.columns:
         meaning += (
-            " A number goes in standardised, and may also be cut into ramps: "
-            "an input named “Age from 30 to 40” "
-            "rises over that range, and is flat outside it. A category has an input for each level."
+            " A number is standardised, and may also be split into piecewise-linear bins: an input named "
+            "“Age from 30 to 40” rises over that range, and is flat outside it. A category has an input for "
+            "each level."
         )
     return ExplainStep("X", "forward", "A0 = X", meaning, {"X": X.shape}, entries, selection)
 
 
 def tensor_step(
-    example: Example, name: str, ours: Trace, theirs: Trace, visits: Visits, inside: "GraphStep"
+    example: Example, name: str, ours: Trace, theirs: Trace, executed: ExecutedLines, graph: "GraphStep"
 ) -> ExplainStep:
+    """Describe one tensor of the trace."""
     arch = example.arch
     text, meaning = formula(arch, name)
-    known = {"X": (arch.layer_sizes[0], 1), "Y": (arch.layer_sizes[-1], 1), **arch.shapes}
-    known |= {key: tensor.shape for key, tensor in ours.items()}
-    a, b = ours[name], theirs[name]
-    shown, selection = summary(a)
+    phase = "backward" if name.startswith("d") else "forward"
+    if name == "J":
+        phase = "cost"
+    shapes = {"X": example.X.shape, "Y": (arch.layer_sizes[-1], 1), **arch.shapes}
+    shapes |= {key: tensor.shape for key, tensor in ours.items()}
+    symbols = re.findall(r"[A-Za-z]+\d*", text)
+    shown, selection = select_entries(ours[name])
     return ExplainStep(
         name,
-        "cost" if name == "J" else "backward" if name.startswith("d") else "forward",
+        phase,
         text,
         meaning,
-        {word: known[word] for word in re.findall(r"[A-Za-z]+\d*", text) if known.get(word)},
-        [TensorEntry(place(example, name, i), a.flat[i], b.flat[i]) for i in shown],
-        selection,
-        quotes(arch, name, visits),
-        inside.code[name],
-        inside.ops[name],
+        shapes={symbol: shapes[symbol] for symbol in symbols if shapes.get(symbol)},
+        entries=[
+            TensorEntry(entry_label(example, name, i), ours[name].flat[i], theirs[name].flat[i])
+            for i in shown
+        ],
+        selection=selection,
+        source=quotes(arch, name, executed),
+        keras=graph.code[name],
+        ops=graph.ops[name],
     )
 
 
 def decision_step(example: Example, ours: Trace, theirs: Trace) -> ExplainStep:
-    name, classes = f"A{example.arch.L}", example.classes
-    a, b = ours[name], theirs[name]
-    shown, selection = summary(a)
+    """Describe how the last layer's output becomes the prediction."""
+    name = f"A{example.arch.L}"
+    output = ours[name]
     match example.arch.task:
         case "binary":
-            rule, labels = f"class = 1 if {name} ≥ {example.threshold:g}, else 0", [f"P({classes[1]})"]
+            rule = f"class = 1 if {name} ≥ {example.threshold:g}, else 0"
+            labels = [f"P({example.classes[1]})"]
         case "multiclass":
-            rule, labels = f"class = argmax({name})", [f"P({label})" for label in classes]
+            rule = f"class = argmax({name})"
+            labels = [f"P({label})" for label in example.classes]
         case _:
-            rule, labels = f"ŷ = {name}", [f"output {k}" for k in range(1, len(a) + 1)]
+            rule = f"ŷ = {name}"
+            labels = [f"output {k + 1}" for k in range(len(output))]
 
-    meaning = f"This network answers {answer(example, a)}."
+    meaning = f"This network answers {answer(example, output)}."
     if example.whole_model is not None:
-        meaning += f" The whole model answers {model_answer(example, a)}."
+        meaning += f" The whole model answers {model_answer(example, output)}."
     if example.own_output is not None:
-        meaning += f" Your model itself, in its own precision, puts out {numbers(example.own_output)}."
-    meaning = " ".join(filter(None, [meaning, truth(example)]))
-    entries = [TensorEntry(labels[i], a[i, 0], b[i, 0]) for i in shown]
-    return ExplainStep("decision", "forward", rule, meaning, {name: a.shape}, entries, selection)
+        meaning += f" Your model itself, in its own precision, puts out {format_column(example.own_output)}."
+    meaning = f"{meaning} {true_answer_sentence(example)}".rstrip()
+    shown, selection = select_entries(output)
+    entries = [TensorEntry(labels[i], output[i, 0], theirs[name][i, 0]) for i in shown]
+    return ExplainStep("decision", "forward", rule, meaning, {name: output.shape}, entries, selection)
 
 
-def truth(example: Example) -> str:
-    if (Y := example.Y) is None:
+def true_answer_sentence(example: Example) -> str:
+    """State the true answer, or return "" if it is unknown."""
+    Y = example.Y
+    if Y is None:
         return ""
     if not example.classes:
-        return f"The true answer is {numbers(Y)}."
-    return f"The true answer is “{example.classes[int(Y.argmax() if len(Y) > 1 else Y.item())]}”."
+        return f"The true answer is {format_column(Y)}."
+    k = int(Y.argmax() if len(Y) > 1 else Y.item())
+    return f"The true answer is “{example.classes[k]}”."
 
 
 def model_answer(example: Example, own: Array) -> str:
-    """That of the whole model, if this network, with its `own` output, is only a part."""
+    """Format the whole model's prediction. That is this network's `own` output, if it is the only one."""
     return answer(example, own if example.whole_model is None else example.whole_model, example.decision)
 
 
 def answer(example: Example, output: Array, decision: str | None = None) -> str:
+    """Format an output as a prediction: a class with its probability, or numbers."""
     if example.arch.task == "binary":
         positive = output.item() >= example.threshold
-        reason = (
-            f"P({example.classes[1]}) = {output.item():.4g} {'≥' if positive else '<'} {example.threshold:g}"
-        )
+        relation = "≥" if positive else "<"
+        reason = f"P({example.classes[1]}) = {output.item():.4g} {relation} {example.threshold:g}"
         return f"“{example.classes[positive]}” ({reason})"
     if example.arch.task == "multiclass":
         k = example.classes.index(decision) if decision else int(output.argmax())
         return f"“{example.classes[k]}” (probability {output[k, 0]:.4g})"
-    return numbers(output)
+    return format_column(output)
 
 
-def numbers(column: Array) -> str:
+def format_column(column: Array) -> str:
     shown = ", ".join(f"{value:.7g}" for value in column[:SHOWN_IN_FULL, 0])
     return f"{shown}, …" if len(column) > SHOWN_IN_FULL else shown
 
 
 def update_step(
-    example: Example, updated: Parameters, ours: Trace, sgd: Settings, inside: "GraphStep"
+    example: Example, updated: Parameters, ours: Trace, sgd: Settings, graph: "GraphStep"
 ) -> ExplainStep:
+    """Describe one step of SGD, by the value that moved most in each parameter."""
     assert example.Y is not None
     entries = []
     for name in example.arch.trainable:
         (i,) = largest(ours[f"d{name}"], 1)
         old = example.parameters[name]
-        label = f"{name}, {place(example, name, i)}: was {old.flat[i]:.6g}"
-        entries.append(TensorEntry(label, updated[name].flat[i], inside.updated[name].flat[i]))
+        label = f"{name}, {entry_label(example, name, i)}: was {old.flat[i]:.6g}"
+        entries.append(TensorEntry(label, updated[name].flat[i], graph.updated[name].flat[i]))
     after = mean_cost(example.arch, updated, Examples(example.X, example.Y))
     return ExplainStep(
         "update",
@@ -170,10 +193,10 @@ def update_step(
         f"W = W − {sgd.learning_rate:g}·dW,  b = b − {sgd.learning_rate:g}·db",
         f"Every parameter takes a small step against its gradient. The cost of this example goes from "
         f"{ours['J']:.6g} to {after:.6g}.",
-        {},
-        entries,
-        "Of each parameter, the value that moved most.",
-        [definition(SGD.step), definition(SGD.descent)],
-        inside.code["update"],
-        inside.ops["update"],
+        shapes={},
+        entries=entries,
+        selection="For each parameter, the value that moved most.",
+        source=[definition(SGD.step), definition(SGD.descent)],
+        keras=graph.code["update"],
+        ops=graph.ops["update"],
     )

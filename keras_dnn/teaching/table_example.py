@@ -22,12 +22,13 @@ from keras_dnn.tabular.model import TableModel
 from keras_dnn.teaching.examples import Example, as_text, check_row
 from scratch_ref.notation import Array
 
-MOST_REASONS = 8
+MOST_REASONS = 8  # columns listed with their effect; more would push the network off the first screen
 
 
 def table_example(
     model: TableModel, data: Any, row: int, member: int, target: Any, reading: dict[str, Any]
 ) -> Example:
+    """Encode one row of a table as an example for one member of the model. Both count from 1."""
     count = len(model.members)
     if member > count:
         raise InputError(f"member must be from 1 to {count}, the networks in this model; got {member}.")
@@ -39,24 +40,26 @@ def table_example(
         column = replace(column, name=target)
 
     # New data often has no answers, so only a target that was asked for has to be there.
-    features, answer = read_row(as_source(data, model), model, row, column, isinstance(target, str), reading)
-    if not isinstance(target, str | None):
+    required = isinstance(target, str)
+    features, answer = read_row(as_source(data, model), model, row, column, required, reading)
+    if not isinstance(target, str | None):  # the answers themselves
         answers = np.atleast_1d(target)
         check_row(row, len(answers))
         column = replace(column, name=column.name or "answer")
-        answer = pd.Series(answers[row - 1], name=column.name) if answers[row - 1 : row].size == 1 else None
+        value = answers[row - 1]
+        answer = pd.Series(value, name=column.name) if np.size(value) == 1 else None
 
-    outputs, reasons = model.outputs(features), main_reasons(model, features)
-    decision = None if model.classes is None else column.labels[model.choices(outputs)[0]]
-    unit = (
-        "the answer"
-        if decision is None
-        else f"the log-odds of “{column.labels[1] if model.units == 1 else decision}”"
-    )
+    outputs = model.outputs(features)
     network = f"member {member} of the model's {count} networks" if count > 1 else "the model's network"
     origin = f"Row {row}, encoded as in training, goes through {network}."
     if model.classes is None:
-        origin += " The cost here is in the target's own units, where training used a rescaled target."
+        origin += " The cost here is in the target's own units, although training used a rescaled target."
+        decision = None
+        quantity = "the answer"
+    else:
+        decision = column.labels[model.choices(outputs)[0]]
+        explained_class = column.labels[1] if model.units == 1 else decision
+        quantity = f"the log-odds of “{explained_class}”"
     return Example(
         arch,
         parameters,
@@ -68,8 +71,8 @@ def table_example(
         cells=as_text(pd.concat([features, answer], axis=1).astype(object).iloc[0]),
         threshold=model.cutoff,
         whole_model=outputs.T if count > 1 or model.linear_part or model.bounds else None,
-        reasons=reasons,
-        reasons_meaning=f"An effect is how far the column moves {unit}, from that of a typical row.",
+        reasons=main_reasons(model, features),
+        reasons_meaning=f"An effect is how far the column moves {quantity}, compared with a typical row.",
         replaced=imputation_notes(model, features),
         columns=[feature.column for feature in model.encoder.features],
         decision=decision,
@@ -77,7 +80,7 @@ def table_example(
 
 
 def main_reasons(model: TableModel, features: pd.DataFrame) -> dict[str, float]:
-    """The largest effects first. A model of several numbers has none."""
+    """Return the columns' largest effects, by integrated gradients. Multi-output regression has none."""
     if model.classes is None and model.units > 1:
         return {}
     row = integrated_gradients(model, features).iloc[0]
@@ -86,12 +89,13 @@ def main_reasons(model: TableModel, features: pd.DataFrame) -> dict[str, float]:
 
 
 def as_source(data: Any, model: TableModel) -> Source:
-    """An array's columns are the model's, in order."""
+    """Return the data as a path or a DataFrame. An array's columns are taken to be the model's."""
     if isinstance(data, str | PathLike):
         return data
     if (frame := as_frame(data)) is not None:
         return frame
-    rows, names = np.atleast_2d(np.asarray(data, object)), [column.name for column in model.columns]
+    rows = np.atleast_2d(np.asarray(data, object))
+    names = [column.name for column in model.columns]
     if rows.shape[1:] != (len(names),):
         raise InputError(f"The model takes rows of {len(names)} values; got the shape {rows.shape}.")
     return pd.DataFrame(rows, columns=names).infer_objects()
@@ -100,19 +104,27 @@ def as_source(data: Any, model: TableModel) -> Source:
 def read_row(
     source: Source, model: TableModel, row: int, target: Column, required: bool, reading: dict[str, Any]
 ) -> tuple[pd.DataFrame, pd.Series | None]:
-    """Rows are counted as `predict` counts them, answer or not. The answer is then found by its line."""
+    """Read one row's features, and its answer if it has one.
+
+    Rows are counted as `predict` counts them. Reading with a target skips the rows that lack it, so the
+    answer is found in a second pass, by its line in the file.
+    """
     with rereadable(source) as table:
         seen = 0
         for batch in read_batches(table, model.columns, **reading):
-            if (at := row - 1 - seen) < batch.rows:
-                features, line = batch.frame.iloc[[at]].reset_index(drop=True), batch.lines[at]
+            position = row - 1 - seen
+            if position < batch.rows:
+                features = batch.frame.iloc[[position]].reset_index(drop=True)
+                line = batch.lines[position]
                 break
             seen += batch.rows
         else:
             check_row(row, seen)
 
+        if not target.name:
+            return features, None
         try:
-            for batch in read_batches(table, model.columns, target=target, **reading) if target.name else ():
+            for batch in read_batches(table, model.columns, target=target, **reading):
                 if batch.target is not None and line in batch.lines:
                     return features, batch.target[batch.lines == line].reset_index(drop=True)
                 if batch.lines[-1] > line:
@@ -125,7 +137,7 @@ def read_row(
 
 @contextmanager
 def rereadable(source: Source) -> Iterator[Source]:
-    """A pipe can be read only once, so it is copied."""
+    """Yield a source that can be read twice. A pipe is copied to a temporary file."""
     if not isinstance(source, str | PathLike) or (source != "-" and not is_stream(source)):
         yield source
         return
@@ -136,7 +148,7 @@ def rereadable(source: Source) -> Iterator[Source]:
 
 
 def true_answer(answer: pd.Series, column: Column, outputs: int) -> Array | None:
-    """Y, unless the cell is empty or holds a label that the model has never seen."""
+    """Convert an answer to Y, or return None if it is missing or a label that the model has not seen."""
     if not column.labels:
         value = np.asarray(typed_values(answer.to_frame(column.name), [column])[column.name])
         return value[:, None] if outputs == 1 and np.isfinite(value[0]) else None

@@ -1,6 +1,5 @@
 """One unit's arithmetic, term by term, on the way forward and on the way back."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +12,13 @@ from keras_dnn.teaching.steps import largest
 from scratch_ref.activations import activation
 from scratch_ref.notation import Array
 
-MOST_TERMS = 8
+MOST_TERMS = 8  # listed in a sum; the smaller ones are added up, so that the table stays short
 SYMBOLS = ("b", "U", "mean", "variance", "gamma", "beta", "Z", "A", "dA", "dZ", "dU", "db")
 
 
 class Term(NamedTuple):
+    """One product in a weighted sum."""
+
     position: int
     source: str
     w: float
@@ -27,12 +28,16 @@ class Term(NamedTuple):
 
 
 class Sum(NamedTuple):
+    """A weighted sum: its largest terms, and the count and total of the others."""
+
     terms: list[Term]  # in a wide layer, the largest
     other_count: int
     other_sum: float
 
 
 class Unit(NamedTuple):
+    """Everything that one unit computes, forward and backward."""
+
     name: str
     activation: str
     forward: Sum  # of w·a, from the layer before
@@ -42,42 +47,51 @@ class Unit(NamedTuple):
     rule: str  # the formula of its dZ
 
 
-def weighted_sum(w: Array, values: Array, name: Callable[[int], str]) -> Sum:
-    shown = largest(w * values, MOST_TERMS)
-    terms = [Term(j, name(j), w[j], values[j], w[j] * values[j]) for j in shown]
-    return Sum(terms, len(w) - len(shown), np.delete(w * values, shown).sum())
+def weighted_sum(w: Array, values: Array, example: Example, source_layer: int) -> Sum:
+    """Break w · values into terms, named after the units of `source_layer`."""
+    products = w * values
+    shown = largest(products, MOST_TERMS)
+    terms = [Term(j, example.unit_name(source_layer, j), w[j], values[j], products[j]) for j in shown]
+    return Sum(terms, len(w) - len(shown), np.delete(products, shown).sum())
 
 
-def by_column(w: Array, example: Example) -> Sum:
-    """One term for each of the table's columns. Inputs of 0 add nothing, and are not counted."""
-    x, terms = example.X[:, 0], []
-    for name, own in pd.Series(x).groupby(list(example.columns), sort=False).indices.items():
-        j, *others = own[x[own] != 0] if x[own].any() else own[:1]
-        source = name if others else example.inputs[j]
-        terms.append(Term(j, source, w[j], x[j], w[own] @ x[own], 1 + len(others)))
+def sum_by_column(w: Array, example: Example) -> Sum:
+    """Break w · X into one term for each of the table's columns. Inputs of 0 are not counted."""
+    x = example.X[:, 0]
+    inputs_by_column = pd.Series(x).groupby(list(example.columns), sort=False).indices
+    terms = []
+    for name, inputs in inputs_by_column.items():
+        counted = [j for j in inputs if x[j] != 0] or [inputs[0]]
+        j = counted[0]
+        source = name if len(counted) > 1 else example.inputs[j]
+        terms.append(Term(j, source, w[j], x[j], w[inputs] @ x[inputs], len(counted)))
     products = np.array([term.product for term in terms])
     shown = largest(products, MOST_TERMS)
     return Sum([terms[k] for k in shown], len(terms) - len(shown), np.delete(products, shown).sum())
 
 
-def unit(explanation: Explanation, l: int, i: int) -> Unit:
-    """Unit i, counted from 0, of layer l."""
-    example, tensors = explanation.example, explanation.example.parameters | explanation.numpy
-    arch, inputs = example.arch, tensors.get(f"A{l - 1}", example.X)[:, 0]
-    forward = weighted_sum(tensors[f"W{l}"][i], inputs, lambda j: example.unit_name(l - 1, j))
+def unit_arithmetic(explanation: Explanation, l: int, i: int) -> Unit:
+    """Collect the arithmetic of unit i, counted from 0, of layer l."""
+    example = explanation.example
+    arch = example.arch
+    tensors = {"A0": example.X} | example.parameters | explanation.numpy
+    w = tensors[f"W{l}"][i]
     if l == 1 and example.columns:
-        forward = by_column(tensors["W1"][i], example)
+        forward = sum_by_column(w, example)
+    else:
+        forward = weighted_sum(w, tensors[f"A{l - 1}"][:, 0], example, l - 1)
     values = {symbol: tensors[f"{symbol}{l}"][i, 0] for symbol in SYMBOLS if f"{symbol}{l}" in tensors}
-    backward, dW = None, []
+
+    backward = None
+    dW = []
     if example.Y is not None:
         dW = [tensors[f"dW{l}"][i, term.position] for term in forward.terms]
         if l == arch.L:
             values["Y"] = example.Y[i, 0]
         else:
-            above = tensors.get(f"dU{l + 1}", tensors[f"dZ{l + 1}"])[:, 0]
-            backward = weighted_sum(tensors[f"W{l + 1}"][:, i], above, lambda k: example.unit_name(l + 1, k))
-            values["slope"] = activation(arch.activations[l - 1], arch.slope).derivative(tensors[f"Z{l}"])[
-                i, 0
-            ]
+            next_gradient = tensors.get(f"dU{l + 1}", tensors[f"dZ{l + 1}"])  # dU under batch norm
+            backward = weighted_sum(tensors[f"W{l + 1}"][:, i], next_gradient[:, 0], example, l + 1)
+            slopes = activation(arch.activations[l - 1], arch.slope).derivative(tensors[f"Z{l}"])
+            values["slope"] = slopes[i, 0]
     rule = formula(arch, f"dZ{l}").text
     return Unit(example.unit_name(l, i), activation_name(arch, l), forward, backward, values, dW, rule)

@@ -1,5 +1,4 @@
-import configparser
-from pathlib import Path
+from importlib.metadata import version
 
 import pytest
 from rich.console import Console
@@ -10,10 +9,8 @@ LONG_NAME = "customer_lifetime_value_" * 8
 
 
 def test_version(cli):
-    setup = configparser.ConfigParser()
-    setup.read(Path(__file__).parents[2] / "setup.cfg", encoding="utf-8")
     run = cli("--version")
-    assert (run.status, run.stdout) == (0, f"keras-dnn {setup['metadata']['version']}\n")
+    assert (run.status, run.stdout) == (0, f"keras-dnn {version('keras-dnn')}\n")
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

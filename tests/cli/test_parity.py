@@ -68,7 +68,7 @@ def test_a_difference_is_status_1_and_is_described(cli, monkeypatch):
         ("--data rows.csv", "--data needs a MODEL"),
         ("absent.keras", "no model file"),
         ("absent.keras --batch-norm", "--batch-norm does not apply"),
-        ("absent.keras --drop y", "--data FILE, which is missing"),
+        ("absent.keras --drop y", "--drop applies only together with --data FILE"),
     ],
 )
 def test_bad_input_is_status_2_with_the_reason(cli, flags, reason):

@@ -6,7 +6,7 @@ import keras_dnn
 from keras_dnn.report.explain_page import short
 from keras_dnn.report.pages import save_page
 from keras_dnn.teaching.examples import example_for
-from keras_dnn.teaching.explanation import follow
+from keras_dnn.teaching.explanation import explain_example
 from scratch_ref import Architecture
 
 MARKUP = "</script><img src=x onerror='document.title=1'>\"{{7*7}}"
@@ -104,7 +104,7 @@ def test_users_text_stays_text(open_page, tmp_path):
     example = example_for(Architecture((2, 3, 1), batch_norm=True), None, 0)
     named = replace(example, inputs=[MARKUP, "b"], classes=[MARKUP, MARKUP], cells={MARKUP: MARKUP})
     named = replace(named, reasons={MARKUP: 1.0}, replaced={MARKUP: MARKUP})
-    page = open_page(saved(follow(named), tmp_path))
+    page = open_page(saved(explain_example(named), tmp_path))
     assert page.locator("img").count() == 0
     assert page.locator("#row dt").text_content() == MARKUP
     assert MARKUP in page.locator("#unit article:visible").text_content()

@@ -8,8 +8,8 @@ import pytest
 import keras_dnn
 import scratch_ref
 from keras_dnn.teaching.datasets import diabetes_table
-from keras_dnn.teaching.quoting import watching
-from keras_dnn.teaching.terms import unit
+from keras_dnn.teaching.quoting import recording_lines
+from keras_dnn.teaching.terms import unit_arithmetic
 from scratch_ref import Architecture, activations, outputs
 from scratch_ref.architecture import NORM_EPSILON
 from scratch_ref.notation import split
@@ -99,7 +99,7 @@ def test_only_the_branch_that_ran_is_quoted(explained):
 
 def test_a_debugger_gets_its_hook_back():
     before = sys.gettrace()
-    with pytest.raises(ZeroDivisionError), watching():
+    with pytest.raises(ZeroDivisionError), recording_lines():
         raise ZeroDivisionError
     assert sys.gettrace() is before
 
@@ -137,7 +137,7 @@ def test_the_terms_of_a_unit_add_up_in_both_directions(each):
     def total(found):
         return sum(term.product for term in found.terms) + found.other_sum
 
-    found, keras = unit(each, 1, 0), each.keras
+    found, keras = unit_arithmetic(each, 1, 0), each.keras
     assert len(found.forward.terms) + found.forward.other_count == len(each.example.X)
     assert total(found.forward) + found.values.get("b", 0) == pytest.approx(
         keras.get("U1", keras["Z1"])[0, 0]

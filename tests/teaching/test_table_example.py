@@ -8,7 +8,7 @@ import pytest
 import keras_dnn
 from keras_dnn.tabular.labels import target_column
 from keras_dnn.teaching.table_example import table_example
-from keras_dnn.teaching.terms import unit
+from keras_dnn.teaching.terms import unit_arithmetic
 
 QUICK = {"hidden_layer_sizes": (6,), "epochs": 3, "members": 2, "engine": "numpy", "random_state": 0}
 
@@ -97,7 +97,7 @@ def test_the_answer_leads_with_its_reasons_and_what_was_replaced(classifier, tab
     assert odd.answer.endswith("true answer is “No”.")
     assert not usual.example.replaced and list(odd.example.replaced) == ["size", "town"]
 
-    found = unit(usual, 1, 0)
+    found = unit_arithmetic(usual, 1, 0)
     assert len(found.forward.terms) == 2 < len(usual.example.X)
     total = sum(term.product for term in found.forward.terms) + found.values["b"]
     assert total == pytest.approx(usual.keras["Z1"][0, 0])

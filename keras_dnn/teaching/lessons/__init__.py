@@ -30,14 +30,35 @@ LESSONS = {
     "tracing": "What do tracing and XLA make of a network, and where does the time go?",
     "diabetes": "On a real table, does the network beat the baselines?",
 }
+# Larger settings would run for too long to be a lesson.
 LIMITS = {"depth": 50, "width": 512, "epochs": 100_000}
 
 
 def lesson(name: str, *, seed: int = 0, on_progress: OnProgress = None, **settings: Any) -> Lesson:
-    """Run one of LESSONS.
+    """Run a short experiment, and explain what it measured.
 
-    The settings are `learning_rate`, `depth` (hidden layers), `width`, `activation` and `epochs`, wherever
-    they have a meaning. `activations` also takes `data`: "digits", "mnist" or a path.
+    Parameters
+    ----------
+    name : str
+        A key of `keras_dnn.teaching.lessons.LESSONS`, such as "vanishing". `keras-dnn lesson` lists them.
+    seed : int, default 0
+        The seed for the weights, the batches and the split.
+    on_progress : callable, optional
+        Called with the share of the work that is done.
+    **settings
+        `learning_rate`, `depth` (hidden layers), `width`, `activation` and `epochs`, where the lesson uses
+        them. The lesson "activations" also takes `data`: "digits", "mnist" or the path of mnist.npz.
+
+    Returns
+    -------
+    Lesson
+        The measurements and findings. A notebook shows it with its plot, and `lesson_plot` draws that plot.
+
+    Examples
+    --------
+    >>> import keras_dnn
+    >>> list(keras_dnn.lesson("vectorization", width=8).measurements["way"])
+    ['three loops', 'two loops', 'one loop', 'W @ A + b']
     """
     settings = checked_settings(name, settings)
     seed = whole_number("seed", seed, least=0)
@@ -48,23 +69,28 @@ def lesson(name: str, *, seed: int = 0, on_progress: OnProgress = None, **settin
 
 
 def experiment(name: str) -> Callable[..., Lesson]:
+    """Import a lesson's module, and return its `run`."""
     module = one_of("the lesson", name, LESSONS).replace("-", "_")
     return import_module(f"{__name__}.on_{module}").run
 
 
 def checked_settings(name: str, given: dict[str, Any]) -> dict[str, Any]:
-    """All the lesson's settings. None leaves one to the lesson."""
+    """Check the given settings, and add the defaults from the signature of the lesson's `run`."""
     _, *parameters = signature(experiment(name)).parameters.values()
     defaults = {parameter.name: parameter.default for parameter in parameters}
     given = {key: value for key, value in given.items() if value is not None}
     for key, value in given.items():
         if key not in defaults:
-            taken = [part for other in defaults for part in (", ", Option(other))][1:]
-            raise InputError(f"The lesson {name} has no use for ", Option(key), ". It takes ", *taken, ".")
+            taken: list[str | Option] = []
+            for other in defaults:
+                taken += [", ", Option(other)]
+            raise InputError(
+                f"The lesson {name} has no use for ", Option(key), ". It takes ", *taken[1:], "."
+            )
         if key in LIMITS and whole_number(key, value) > LIMITS[key]:
             raise InputError(f"{key} must be at most {LIMITS[key]:,} in a lesson; got {value:,}")
         if key == "activation":
             one_of(key, value, ACTIVATIONS)
         if key == "learning_rate":
-            Settings(learning_rate=value)
+            Settings(learning_rate=value)  # which refuses a bad rate
     return defaults | given

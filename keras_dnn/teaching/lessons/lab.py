@@ -1,4 +1,4 @@
-"""What keeps a comparison fair: each side gets its own best rate, several starts, and unseen examples."""
+"""Fair comparisons for the lessons: each side gets its best learning rate, several seeds and test data."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,8 +21,8 @@ from scratch_ref import (
 )
 from scratch_ref.notation import Array, Parameters
 
-STARTS = 3
-CLEAR_LEAD = 0.01  # in accuracy
+STARTS = 3  # seeds for each setting: more tell a lead from luck better, and take longer
+CLEAR_LEAD = 0.01  # in accuracy: a smaller margin finds more leads, and more of them are luck
 FLAT = 1e-6  # a slope that lets no gradient through
 FAIRNESS = (
     f"Each rate gets {STARTS} starts. Half of the held-out examples choose the rate, and the other half "
@@ -31,10 +31,12 @@ FAIRNESS = (
 
 
 class LessonRun(NamedTuple):
+    """One training run, and its accuracies."""
+
     parameters: Parameters | None  # None if training blew up
     history: History
     validation: float  # the accuracy on the examples that choose between rates
-    accuracy: float  # and on those that choose nothing
+    accuracy: float  # the accuracy on the test examples
 
 
 class Sweep(dict[float, list[LessonRun]]):
@@ -42,17 +44,20 @@ class Sweep(dict[float, list[LessonRun]]):
 
     @property
     def rate(self) -> float:
+        """The learning rate with the best validation accuracy."""
         return max(self, key=lambda rate: sum(run.validation for run in self[rate]))
 
     def scores(self, rate: float | None = None) -> list[float]:
-        """Of each start, at this rate or else at the best."""
+        """Return each start's test accuracy, at this rate or else at the best."""
         return [run.accuracy for run in self[rate or self.rate]]
 
     def accuracy(self, rate: float | None = None) -> float:
+        """Return the mean test accuracy, at this rate or else at the best."""
         return float(np.mean(self.scores(rate)))
 
     @property
     def row(self) -> dict[str, float]:
+        """The best rate and its accuracy, as a row of a lesson's table."""
         return {"best_rate": self.rate, "held_out_accuracy": self.accuracy()}
 
 
@@ -70,6 +75,7 @@ class Lab:
         return range(STARTS * self.seed, STARTS * (self.seed + 1))
 
     def tick(self) -> None:
+        """Report that one more run is done."""
         self.done += 1
         self.on_progress(min(self.done / self.planned, 1))
 
@@ -82,7 +88,7 @@ class Lab:
         initializer: str = "auto",
         **options: Any,
     ) -> LessonRun:
-        """`data` is the examples to train on and those held out. The options are those of `train`."""
+        """Train one network. `data` is the training and held-out examples, and `options` go to `train`."""
         training, held_out = data
         start = first_weights(arch, seed, initializer, "float32")
         try:
@@ -91,9 +97,10 @@ class Lab:
             return LessonRun(None, History(), 0, 0)
         finally:
             self.tick()
-        return LessonRun(
-            parameters, history, *(accuracy(arch, parameters, half) for half in halves(held_out))
-        )
+        half = held_out.m // 2
+        validation = accuracy(arch, parameters, held_out.part(0, half))
+        test = accuracy(arch, parameters, held_out.part(half, held_out.m))
+        return LessonRun(parameters, history, validation, test)
 
     def sweep(
         self,
@@ -104,60 +111,60 @@ class Lab:
         initializer: str = "auto",
         **options: Any,
     ) -> Sweep:
-        def runs(rate: float) -> list[LessonRun]:
+        """Train the network from each seed, at each learning rate."""
+        sweep = Sweep()
+        for rate in rates:
             at_rate = replace(settings, learning_rate=rate)
-            return [self.run(arch, data, at_rate, seed, initializer, **options) for seed in self.seeds]
-
-        return Sweep({rate: runs(rate) for rate in rates})
-
-
-def halves(examples: Examples) -> tuple[Examples, Examples]:
-    half = examples.m // 2
-    return examples.part(0, half), examples.part(half, examples.m)
+            sweep[rate] = [self.run(arch, data, at_rate, seed, initializer, **options) for seed in self.seeds]
+        return sweep
 
 
 def first_weights(arch: Architecture, seed: int, initializer: str, dtype: str = "float64") -> Parameters:
-    """The reference's initializers, and "large": a standard deviation of 1."""
-    scale, initializer = (100, "small") if initializer == "large" else (1, initializer)
-    drawn = initialize(arch, seed, initializer=initializer, dtype=dtype)
-    return {name: scale * values for name, values in drawn.items()}
+    """Draw initial weights by one of the reference's initializers, or "large": a standard deviation of 1."""
+    if initializer == "large":
+        return {name: 100 * values for name, values in first_weights(arch, seed, "small", dtype).items()}
+    return initialize(arch, seed, initializer=initializer, dtype=dtype)
 
 
 def digit_network(depth: int, width: int, activation: str, pixels: int = 64) -> Architecture:
+    """Describe a classifier of ten digits, with `depth` hidden layers of `width` units."""
     return Architecture((pixels, *[width] * depth, 10), activation, "multiclass")
 
 
 def sizes_at_start(
     arch: Architecture, initializer: str, examples: Examples, seeds: range
 ) -> dict[str, Array]:
-    """The root mean square of each layer's Z, dZ and dW before any training, as the median over the seeds."""
+    """Measure the root mean square of each layer's Z, dZ and dW before training: the median over seeds."""
     X, Y, _ = examples.part(0, 200)
     traces = [trace(arch, first_weights(arch, seed, initializer), X, Y) for seed in seeds]
 
     def size(name: str) -> float:
         return float(np.median([np.sqrt(np.mean(tensors[name] ** 2)) for tensors in traces]))
 
-    return {s: np.array([size(f"{s}{l}") for l in range(1, arch.L + 1)]) for s in ("Z", "dZ", "dW")}
+    layers = range(1, arch.L + 1)
+    return {symbol: np.array([size(f"{symbol}{l}") for l in layers]) for symbol in ("Z", "dZ", "dW")}
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def dead_units(arch: Architecture, parameters: Parameters, X: Array) -> list[Any]:
-    """For each hidden layer, whether each unit's activation is flat at every one of these examples."""
+    """Return a mask for each hidden layer: the units whose activation is flat at all these examples."""
     cache = forward(arch, parameters, X)
-    return [
-        (np.abs(activations.activation(name, arch.slope).derivative(cache[f"Z{l}"])) < FLAT).all(axis=1)
-        for l, name in enumerate(arch.activations, start=1)
-    ]
+    dead = []
+    for l, name in enumerate(arch.activations, start=1):
+        slopes = activations.activation(name, arch.slope).derivative(cache[f"Z{l}"])
+        dead.append((np.abs(slopes) < FLAT).all(axis=1))
+    return dead
 
 
 def ahead(one: Sequence[float], other: Sequence[float]) -> bool:
-    """A lead counts only if no choice of starts would undo it."""
+    """Tell whether every score in `one` beats every score in `other` by a clear margin."""
     return min(one) > max(other) + CLEAR_LEAD
 
 
 def standings(scores: Mapping[str, Sequence[float]]) -> str:
-    """The mean accuracies in order, and which of the first one's leads are more than luck."""
-    first, *others = order = sorted(scores, key=lambda name: -np.mean(scores[name]))
+    """Rank the mean accuracies in a sentence, and say which of the winner's leads are clear."""
+    order = sorted(scores, key=lambda name: -np.mean(scores[name]))
+    first, *others = order
     sentence = listed([f"{name} scores {np.mean(scores[name]):.1%}" for name in order]) + "."
     if behind := [name for name in others if ahead(scores[first], scores[name])]:
         sentence += f" Every start of {first} beats every start of {listed(behind)} by over a point."
@@ -167,12 +174,14 @@ def standings(scores: Mapping[str, Sequence[float]]) -> str:
 
 
 def listed(things: Iterable[object]) -> str:
+    """Join things as in a sentence: "a, b and c"."""
     *rest, last = map(str, things)
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
 def described(arch: Architecture) -> str:
+    """Write the layer sizes as 64-32-10 or, for a deep network, as 64-(8 × 32)-10."""
     inputs, *hidden, outputs = arch.layer_sizes
-    return "-".join(
-        map(str, [inputs, *(hidden if len(hidden) < 4 else [f"({len(hidden)} × {hidden[0]})"]), outputs])
-    )
+    if len(hidden) >= 4:
+        return f"{inputs}-({len(hidden)} × {hidden[0]})-{outputs}"
+    return "-".join(map(str, arch.layer_sizes))

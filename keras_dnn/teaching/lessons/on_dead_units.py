@@ -17,13 +17,13 @@ from keras_dnn.teaching.lessons.results import Curves, Dots, Lesson, Table
 from scratch_ref import Architecture, Examples, Settings
 from scratch_ref.notation import Array
 
-GENTLER = 30
+GENTLER = 30  # the second run's rate is this many times lower
 
 
-def watch(
+def track_dead_units(
     lab: Lab, arch: Architecture, data: tuple[Examples, Examples], settings: Settings, seed: int
 ) -> tuple[Array, float]:
-    """Which units are dead at the start and after each epoch, (epochs + 1, units), and the accuracy."""
+    """Train one network. Return a mask of dead units, (epochs + 1, units), and the final accuracy."""
     states = [first_weights(arch, seed, "auto")]
     run = lab.run(arch, data, settings, seed, on_epoch=lambda network: states.append(network.parameters()))
     dead = [np.concatenate(dead_units(arch, parameters, data[0].X)) for parameters in states]
@@ -39,17 +39,22 @@ def run(
     activation: str = "relu",
     epochs: int = 15,
 ) -> Lesson:
-    data, remedy = held_out_digits(lab.seed), "relu" if activation == "leaky_relu" else "leaky_relu"
+    """Count dead units at a high rate, at a lower one, and with another activation."""
+    data = held_out_digits(lab.seed)
+    remedy = "relu" if activation == "leaky_relu" else "leaky_relu"
     cases = [(activation, learning_rate), (activation, learning_rate / GENTLER), (remedy, learning_rate)]
     lab.planned = len(cases) * STARTS
 
     rows: Table = {}
-    curves, scores = {}, {}
+    curves = {}
+    scores = {}
     for g, rate in cases:
-        name, arch = f"{g} at {rate:.2g}", digit_network(depth, width, g)
+        name = f"{g} at {rate:.2g}"
+        arch = digit_network(depth, width, g)
         settings = Settings(learning_rate=rate, epochs=epochs)
-        records, scores[name] = zip(*(watch(lab, arch, data, settings, s) for s in lab.seeds), strict=True)
-        dead = np.hstack(records)
+        runs = [track_dead_units(lab, arch, data, settings, seed) for seed in lab.seeds]
+        masks, scores[name] = zip(*runs, strict=True)
+        dead = np.hstack(masks)
         curves[name] = dead.mean(axis=1)
         rows[name] = {
             "dead_at_start": dead[0].mean(),
@@ -58,7 +63,8 @@ def run(
             "held_out_accuracy": np.mean(scores[name]),
         }
 
-    (bold, first), (gentle, second), (other, third) = rows.items()
+    bold, gentle, other = rows
+    first, second, third = rows.values()
     findings = [
         f"With {bold}, {first['dead_at_start']:.0%} of the hidden units were dead at the start, and "
         f"{first['dead_at_end']:.0%} at the end. With {gentle} it ended at {second['dead_at_end']:.0%}, and "

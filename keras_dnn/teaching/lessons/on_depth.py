@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from keras_dnn.teaching.datasets import spirals, split
 from keras_dnn.teaching.lessons.lab import (
     FAIRNESS,
@@ -24,14 +22,14 @@ PATIENCE = 4  # times the epochs, for the shallowest network's second chance
 
 
 def same_size(depth: int, width: int, activation: str) -> Architecture:
-    """The network of this depth that comes nearest in parameters to one hidden layer of this width."""
+    """Find the network of this depth that is nearest in parameters to one hidden layer of this width."""
     shallow = Architecture((2, width, 1))
     shapes = [Architecture((2, *[units] * depth, 1), activation) for units in range(1, width + 1)]
     return min(shapes, key=lambda arch: abs(arch.size - shallow.size))
 
 
-def lost_a_layer(arch: Architecture, run: LessonRun, X: Array) -> bool:
-    """Behind a layer whose units are all dead, the network gives one answer to everything."""
+def has_dead_layer(arch: Architecture, run: LessonRun, X: Array) -> bool:
+    """Tell whether all units of some layer are dead. The network then gives one answer to everything."""
     return run.parameters is not None and any(dead.all() for dead in dead_units(arch, run.parameters, X))
 
 
@@ -43,33 +41,31 @@ def run(
     activation: str = "relu",
     epochs: int = 120,
 ) -> Lesson:
-    """`depth` is that of the deepest network, and `width` that of the shallowest."""
+    """Compare depths. `depth` is that of the deepest network, and `width` that of the shallowest."""
     shapes = [same_size(d, width, activation) for d in sorted({1, 2, 4, depth}) if d <= max(depth, 2)]
     networks = {f"{arch.L - 1} × {arch.layer_sizes[1]}": arch for arch in shapes}
-    data, rates = split(spirals(3000, lab.seed), 1000, lab.seed), [learning_rate] if learning_rate else RATES
+    data = split(spirals(3000, lab.seed), 1000, lab.seed)
+    rates = [learning_rate] if learning_rate else RATES
     settings = Settings(schedule="cosine", epochs=epochs, batch_size=128)
     lab.planned = (len(networks) * len(rates) + 1) * STARTS
 
     sweeps = {name: lab.sweep(arch, data, settings, rates) for name, arch in networks.items()}
-    lost = {
-        name: sum(lost_a_layer(arch, run, data[0].X) for runs in sweeps[name].values() for run in runs)
-        for name, arch in networks.items()
-    }
-    rows = {
-        name: {"parameters": arch.size, **sweeps[name].row, "runs_with_a_dead_layer": lost[name]}
-        for name, arch in networks.items()
-    }
+    lost = {}
+    rows = {}
+    for name, arch in networks.items():
+        sweep = sweeps[name]
+        lost[name] = sum(has_dead_layer(arch, run, data[0].X) for runs in sweep.values() for run in runs)
+        rows[name] = {"parameters": arch.size, **sweep.row, "runs_with_a_dead_layer": lost[name]}
     scores = {name: sweep.scores() for name, sweep in sweeps.items()}
     shallow, *deeper = networks
     longer = lab.sweep(shapes[0], data, replace(settings, epochs=PATIENCE * epochs), [sweeps[shallow].rate])
 
-    findings = [f"{'At this rate' if learning_rate else 'At each one’s best rate'}, {standings(scores)}"]
+    opening = "At this rate" if learning_rate else "At each one’s best rate"
+    findings = [f"{opening}, {standings(scores)}"]
     winners = {f"{rate:g}": max(sweeps, key=lambda name: sweeps[name].accuracy(rate)) for rate in rates}
     if len(set(winners.values())) > 1:
-        findings.append(
-            "One shared rate would have decided the winner: "
-            f"{listed(f'{w} at {r}' for r, w in winners.items())}."
-        )
+        each_winner = listed(f"{winner} at {rate}" for rate, winner in winners.items())
+        findings.append(f"One shared rate would have decided the winner: {each_winner}.")
     findings.append(f"With {PATIENCE} times the epochs, {shallow} scores {longer.accuracy():.1%}.")
     leaders = [name for name in deeper if ahead(scores[name], scores[shallow])]
     still = [name for name in leaders if ahead(scores[name], longer.scores())]
@@ -89,7 +85,7 @@ def run(
             "unit is dead. Nothing gets past such a layer. That is a failure of training, and says nothing "
             "of what the shape could represent."
         )
-    by_rate = {name: np.array([sweep.accuracy(rate) for rate in rates]) for name, sweep in sweeps.items()}
+    by_rate = {name: [sweep.accuracy(rate) for rate in rates] for name, sweep in sweeps.items()}
     return Lesson(
         f"Networks of about one size (hidden layers × units, with {activation}) learn two spirals, with Adam "
         f"for {epochs} epochs. {FAIRNESS}",

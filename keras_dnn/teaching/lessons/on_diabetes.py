@@ -21,8 +21,8 @@ from keras_dnn.teaching.lessons.results import Dots, Lesson
 FOLDS = 5
 
 
-def contestants(network: dict[str, Any], seed: int) -> dict[str, Any]:
-    """Our network bins its inputs and stops early, so the baselines get curves and early stopping too."""
+def models_to_compare(network: dict[str, Any], seed: int) -> dict[str, Any]:
+    """Build the models. Our network bins its inputs and stops early, so baselines get both as well."""
 
     def scaled(*steps: Any) -> Any:
         return make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), *steps)
@@ -47,21 +47,26 @@ def run(
     activation: str | None = None,
     epochs: int = 20,
 ) -> Lesson:
-    """The rate and the activation default to those of DNNClassifier."""
+    """Cross-validate every model. The rate and the activation default to those of DNNClassifier."""
     chosen = {"learning_rate": learning_rate, "activation": activation, "epochs": epochs}
-    network = {"hidden_layer_sizes": (width,) * depth} | {
-        key: value for key, value in chosen.items() if value
-    }
-    table, seed = diabetes_table(), lab.seed % 2**32
-    X, y = table.drop(columns="Outcome").assign(Sex=(table.Sex == "Male") * 1.0), table.Outcome.to_numpy()
+    network: dict[str, Any] = {"hidden_layer_sizes": (width,) * depth}
+    network |= {key: value for key, value in chosen.items() if value}
+    seed = lab.seed % 2**32  # scikit-learn takes no larger seed
+    table = diabetes_table()
+    X = table.drop(columns="Outcome").assign(Sex=(table.Sex == "Male").astype(float))
+    y = table.Outcome.to_numpy()
     folds = list(StratifiedKFold(FOLDS, shuffle=True, random_state=seed).split(X, y))
-    models = contestants(network, seed)
+    models = models_to_compare(network, seed)
     lab.planned = len(models)
 
-    rows, answers, aucs, losses = {}, {}, {}, {}
+    rows = {}
+    probabilities = {}
+    aucs = {}
+    losses = {}
     for name, model in models.items():
         start = perf_counter()
-        p = answers[name] = cross_val_predict(model, X, y, cv=folds, method="predict_proba")[:, 1]
+        p = cross_val_predict(model, X, y, cv=folds, method="predict_proba")[:, 1]
+        probabilities[name] = p
         aucs[name] = [roc_auc_score(y[test], p[test]) for _, test in folds]
         losses[name] = np.array([log_loss(y[test], p[test]) for _, test in folds])
         rows[name] = {
@@ -72,16 +77,17 @@ def run(
         }
         lab.tick()
 
-    gap = np.abs(answers["NumPy network"] - answers["Keras network"]).max()
-    wins = [f"{name} in {(losses['Keras network'] < losses[name]).sum()}" for name in list(models)[2:]]
+    difference = np.abs(probabilities["NumPy network"] - probabilities["Keras network"]).max()
+    baselines = list(models)[2:]
+    wins = [f"{name} in {(losses['Keras network'] < losses[name]).sum()}" for name in baselines]
     setting = ", ".join(f"{name}={value!r}" for name, value in network.items())
     return Lesson(
         f"{FOLDS}-fold stratified cross-validation on the {len(y):,} rows of the diabetes table. To be "
         f"quick, the networks are smaller than the default: DNNClassifier(members=1, {setting}). They bin "
         "their inputs and stop early, so one baseline gets splines, and the MLP and boosting stop early too.",
-        {"model": rows, "engines": {"NumPy and Keras": {"largest_difference": gap}}},
+        {"model": rows, "engines": {"NumPy and Keras": {"largest_difference": difference}}},
         [
-            f"From one seed, the two implementations' probabilities differ by at most {gap:.0e}.",
+            f"From one seed, the two implementations' probabilities differ by at most {difference:.0e}.",
             f"ROC AUC spans {np.ptp([row['roc_auc'] for row in rows.values()]):.3f} between the models, and "
             f"{np.ptp(aucs['Keras network']):.3f} between the network's folds. HbA1c alone scores "
             f"{roc_auc_score(y, X.HbA1c):.3f}.",

@@ -21,11 +21,12 @@ RATES = (0.01, 0.1, 1)
 
 
 def distinct_units(sweep: Sweep) -> int | None:
-    """In the first layer, after training."""
-    if not (parameters := sweep[sweep.rate][0].parameters):
+    """Count the first layer's different units after training, or return None if training diverged."""
+    parameters = sweep[sweep.rate][0].parameters
+    if not parameters:
         return None
     W = parameters["W1"]
-    twins = [np.abs(W - w).max(axis=1) <= 1e-3 * np.abs(w).max() for w in W]  # but for rounding
+    twins = [np.abs(W - w).max(axis=1) <= 1e-3 * np.abs(w).max() for w in W]  # equal but for rounding
     return len(np.unique(twins, axis=0))
 
 
@@ -37,15 +38,18 @@ def run(
     activation: str = "tanh",
     epochs: int = 8,
 ) -> Lesson:
-    data, rates = held_out_digits(lab.seed), [learning_rate] if learning_rate else RATES
+    """Start a shallow network from zeros, and then a deep one from four scales of random weights."""
+    data = held_out_digits(lab.seed)
+    rates = [learning_rate] if learning_rate else RATES
     settings = Settings(optimizer="sgd", epochs=epochs)
     lab.planned = (2 + len(METHODS)) * len(rates) * STARTS
 
     # Sigmoid units, because tanh and ReLU put out 0 at 0, and their weights would not even move.
-    shallow, deep = digit_network(1, width, "sigmoid"), digit_network(depth, width, activation)
+    shallow = digit_network(1, width, "sigmoid")
     alike = {method: lab.sweep(shallow, data, settings, rates, method) for method in ("zeros", "glorot")}
     starts = {name: {"distinct_units": distinct_units(sweep), **sweep.row} for name, sweep in alike.items()}
 
+    deep = digit_network(depth, width, activation)
     sizes = {method: sizes_at_start(deep, method, data[0], lab.seeds) for method in METHODS}
     sweeps = {method: lab.sweep(deep, data, settings, rates, method) for method in METHODS}
     rows = {
@@ -57,8 +61,13 @@ def run(
     symmetry = "Units that start alike get the same gradient, and stay alike."
     if distinct := starts["zeros"]["distinct_units"]:
         symmetry += f" From zeros, the {width} units ended as copies of {distinct}."
-    scores, layers = {method: sweep.scores() for method, sweep in sweeps.items()}, range(1, deep.L + 1)
+    scores = {method: sweep.scores() for method, sweep in sweeps.items()}
     first = ", ".join(f"{row['first_gradient']:.0e} from {method}" for method, row in rows.items())
+
+    def size_by_layer(symbol: str) -> Curves:
+        lines = {method: sizes[method][symbol] for method in METHODS}
+        return Curves(f"{symbol} at the start", "layer", "size", range(1, deep.L + 1), lines, log=True)
+
     return Lesson(
         f"A {described(shallow)} sigmoid network learns digits from zeros and from random weights. Then a "
         f"{described(deep)} {activation} network starts from four scales: “small” has a standard deviation "
@@ -71,12 +80,8 @@ def run(
             f"After training, {standings(scores)}",
         ],
         [
-            *(
-                Curves(
-                    f"{s} at the start", "layer", "size", layers, {m: sizes[m][s] for m in sizes}, log=True
-                )
-                for s in ("Z", "dW")
-            ),
+            size_by_layer("Z"),
+            size_by_layer("dW"),
             Dots("After training", "held-out accuracy", "", scores),
         ],
     )

@@ -21,6 +21,7 @@ GUESSING = np.log(10)  # the loss of giving each digit a tenth
 
 
 def final_loss(runs: list[LessonRun]) -> float | None:
+    """Return the mean final loss of the runs that did not diverge, or None if all did."""
     losses = [run.history.loss[-1] for run in runs if run.parameters]
     return float(np.mean(losses)) if losses else None
 
@@ -33,8 +34,9 @@ def run(
     activation: str = "relu",
     epochs: int = 15,
 ) -> Lesson:
-    """`learning_rate` joins the rates that are tried."""
-    arch, rates = digit_network(depth, width, activation), sorted({*RATES, learning_rate or RATES[0]})
+    """Train at each of RATES, and also at `learning_rate` if it is given."""
+    arch = digit_network(depth, width, activation)
+    rates = sorted({*RATES, learning_rate or RATES[0]})
     lab.planned = len(rates) * STARTS
     sweep = lab.sweep(arch, held_out_digits(lab.seed), Settings(optimizer="sgd", epochs=epochs), rates)
     rows = {
@@ -60,10 +62,10 @@ def run(
         findings.append(f"Too low for {epochs} epochs: {with_scores(low)}. Short steps need more of them.")
     if high := [rate for rate in worse if rate > best]:
         findings.append(f"Too high: {with_scores(high)}.")
-        if quiet := sum(run.parameters is not None for rate in high for run in sweep[rate]):
+        if finished := sum(run.parameters is not None for rate in high for run in sweep[rate]):
             findings[-1] += (
-                f" Of those {STARTS * len(high)} runs, {quiet} ended with a finite loss and no error: a rate "
-                "that is too high need not announce itself."
+                f" Of those {STARTS * len(high)} runs, {finished} ended with a finite loss and no error: "
+                "a rate that is too high need not announce itself."
             )
     curves = {f"{rate:g}": runs[0].history.loss for rate, runs in sweep.items() if runs[0].parameters}
     return Lesson(

@@ -11,25 +11,27 @@ from scratch_ref.activations import sigmoid_derivative
 from scratch_ref.engine import NumpyEngine
 from scratch_ref.notation import Array
 
-ARRIVED = 1e-6
+CONVERGED = 1e-6  # the distance from the exact coefficients that counts as none
 
 
-def descend(examples: Examples, settings: Settings, engine: type, seed: int) -> Array:
-    """The weights and the bias after each step."""
-    arch, path = Architecture((len(MEASURES), 1)), []
+def descent_path(examples: Examples, settings: Settings, engine: type, seed: int) -> Array:
+    """Train one sigmoid unit, and return a row with its weights and bias after each step."""
+    arch = Architecture((len(MEASURES), 1))
+    path = []
     start = initialize(arch, seed)
     train(arch, start, examples, settings, engine=engine, on_epoch=lambda net: path.append(net.parameters()))
     return np.array([np.append(parameters["W1"], parameters["b1"]) for parameters in path])
 
 
 def highest_stable_rate(examples: Examples, coefficients: Array) -> float:
-    """2 over the cost's sharpest curvature at this point. A longer step overshoots by more than it gains."""
+    """Return 2 over the Hessian's largest eigenvalue. At a higher rate, gradient descent diverges."""
     X = np.vstack([examples.X, np.ones(examples.m)])
     hessian = (X * sigmoid_derivative(coefficients @ X)) @ X.T / examples.m
     return float(2 / np.linalg.eigvalsh(hessian).max())
 
 
 def run(lab: Lab, learning_rate: float = 8, epochs: int = 400) -> Lesson:
+    """Run gradient descent in both engines, and measure the distance from the exact solution."""
     from keras_dnn.network.engine import KerasEngine
 
     examples = diabetes()
@@ -37,16 +39,19 @@ def run(lab: Lab, learning_rate: float = 8, epochs: int = 400) -> Lesson:
     goal = np.append(exact.coef_, exact.intercept_)
     settings = Settings(optimizer="sgd", learning_rate=learning_rate, epochs=epochs, batch_size=examples.m)
     engines = {"NumPy": NumpyEngine, "Keras": KerasEngine}
-    paths = {name: descend(examples, settings, engine, lab.seed) for name, engine in engines.items()}
-    gaps = {name: np.abs(path - goal).max(axis=1) for name, path in paths.items()}
+    paths = {name: descent_path(examples, settings, engine, lab.seed) for name, engine in engines.items()}
+    distances = {name: np.abs(path - goal).max(axis=1) for name, path in paths.items()}
 
-    gap, limit = max(gap[-1] for gap in gaps.values()), highest_stable_rate(examples, goal)
-    if gap < ARRIVED:
-        outcome = f"Gradient descent came within {gap:.0e} of scikit-learn's Newton solver."
+    distance = max(steps[-1] for steps in distances.values())
+    limit = highest_stable_rate(examples, goal)
+    if distance < CONVERGED:
+        outcome = f"Gradient descent came within {distance:.0e} of scikit-learn's Newton solver."
     elif learning_rate < limit:
-        outcome = f"Gradient descent is still {gap:.2g} away from it, and needs more steps."
+        outcome = f"Gradient descent is still {distance:.2g} away from it, and needs more steps."
     else:
-        outcome = f"Gradient descent is {gap:.2g} away from it, and at this rate more steps will not help."
+        outcome = (
+            f"Gradient descent is {distance:.2g} away from it, and at this rate more steps will not help."
+        )
     coefficients = {
         name: {"NumPy": paths["NumPy"][-1, i], "Keras": paths["Keras"][-1, i], "scikit-learn": goal[i]}
         for i, name in enumerate([*MEASURES, "bias"])
@@ -58,7 +63,7 @@ def run(lab: Lab, learning_rate: float = 8, epochs: int = 400) -> Lesson:
         f"at rate {learning_rate:g}, and each step sees every row.",
         {
             "coefficient": coefficients,
-            "engine": {name: {"largest_difference": gap[-1]} for name, gap in gaps.items()},
+            "engine": {name: {"largest_difference": distance[-1]} for name, distance in distances.items()},
         },
         [
             "With L = 1 the network is ŷ = sigmoid(W @ X + b), and its cost is the cross-entropy. That is "
@@ -67,5 +72,5 @@ def run(lab: Lab, learning_rate: float = 8, epochs: int = 400) -> Lesson:
             f"The cost's curvature there allows rates up to {limit:.1f}. Above that, each step overshoots "
             "by more than the one before.",
         ],
-        [Curves("Distance from scikit-learn", "step", "largest difference", steps, gaps, log=True)],
+        [Curves("Distance from scikit-learn", "step", "largest difference", steps, distances, log=True)],
     )

@@ -12,15 +12,15 @@ RATES = (0.01, 0.1)
 
 
 def collapse(arch: Architecture, parameters: Parameters) -> tuple[Array, Array]:
-    """The single W and b that do what all the layers would do without their activations."""
+    """Multiply the layers out into the single W and b that they would equal without their activations."""
     W, b = parameters["W1"], parameters["b1"]
     for l in range(2, arch.L + 1):
         W, b = parameters[f"W{l}"] @ W, parameters[f"W{l}"] @ b + parameters[f"b{l}"]
     return W, b
 
 
-def gap_to_one_layer(arch: Architecture, parameters: Parameters, X: Array) -> float:
-    """The largest difference in the logits."""
+def distance_to_one_layer(arch: Architecture, parameters: Parameters, X: Array) -> float:
+    """Return the largest difference between the network's logits and those of its collapsed form."""
     exact = {name: values.astype(float) for name, values in parameters.items()}
     W, b = collapse(arch, exact)
     return float(np.abs(forward(arch, exact, X)[f"Z{arch.L}"] - (W @ X + b)).max())
@@ -34,10 +34,15 @@ def run(
     activation: str = "tanh",
     epochs: int = 60,
 ) -> Lesson:
-    stacks = {g: Architecture((2, *[width] * depth, 1), g) for g in ("linear", activation)}
-    networks = {"2-1": Architecture((2, 1))} | {f"{described(a)}, {g}": a for g, a in stacks.items()}
-    data, rates = split(moons(1200, lab.seed), 400, lab.seed), [learning_rate] if learning_rate else RATES
-    settings, shown = Settings(schedule="cosine", epochs=epochs, batch_size=100), data[1].part(0, 400)
+    """Train one layer, stacked linear layers, and the same stack with an activation, on two half-moons."""
+    networks = {"2-1": Architecture((2, 1))}
+    for g in ("linear", activation):
+        arch = Architecture((2, *[width] * depth, 1), g)
+        networks[f"{described(arch)}, {g}"] = arch
+    data = split(moons(1200, lab.seed), 400, lab.seed)
+    shown = data[1].part(0, 400)
+    rates = [learning_rate] if learning_rate else RATES
+    settings = Settings(schedule="cosine", epochs=epochs, batch_size=100)
     plane = np.array(np.meshgrid(*[np.linspace(-2.3, 2.3, 120)] * 2))
     lab.planned = len(networks) * len(rates) * STARTS
 
@@ -46,30 +51,33 @@ def run(
     scores = {}
     for name, arch in networks.items():
         sweep = lab.sweep(arch, data, settings, rates)
-        scores[name], parameters = sweep.scores(), sweep[sweep.rate][0].parameters
-        rows[name] = sweep.row | {
-            "gap_to_one_layer": parameters and gap_to_one_layer(arch, parameters, shown.X)
-        }
+        scores[name] = sweep.scores()
+        rows[name] = sweep.row | {"gap_to_one_layer": None}
+        parameters = sweep[sweep.rate][0].parameters
         if parameters:
+            rows[name]["gap_to_one_layer"] = distance_to_one_layer(arch, parameters, shown.X)
             probability = predict(arch, parameters, plane.reshape(2, -1)).reshape(plane.shape[1:])
-            panels.append(
-                Boundary(f"{name}: {scores[name][0]:.1%}", "x₁", "x₂", plane, probability, *shown[:2])
-            )
+            title = f"{name}: {scores[name][0]:.1%}"
+            panels.append(Boundary(title, "x₁", "x₂", plane, probability, shown.X, shown.Y))
 
     line, linear, *_ = networks
     last = list(networks)[-1]
     algebra = "W2 @ (W1 @ X + b1) + b2 is (W2 @ W1) @ X + (W2 @ b1 + b2), which is one layer."
-    if (gap := rows[linear]["gap_to_one_layer"]) is not None:
-        algebra += f" Multiplied out, the {depth + 1} linear layers give the same logits to within {gap:.0e}."
+    error = rows[linear]["gap_to_one_layer"]
+    if error is not None:
+        algebra += f" Multiplied out, the {depth + 1} linear layers give the same logits "
+        algebra += f"to within {error:.0e}."
     if activation == "linear":
-        moral = "No network here has an activation, so each can only draw a straight line."
+        conclusion = "No network here has an activation, so each can only draw a straight line."
     elif ahead(scores[last], scores[line] + scores[linear]):
-        moral = f"With {activation} between them, the same layers bend the boundary, and beat any line here."
+        conclusion = (
+            f"With {activation} between them, the same layers bend the boundary, and beat any line here."
+        )
     else:
-        moral = f"With these settings, {activation} did not reliably beat a straight line."
+        conclusion = f"With these settings, {activation} did not reliably beat a straight line."
     return Lesson(
         f"Networks learn to tell two half-moons apart, with Adam for {epochs} epochs. {FAIRNESS}",
         {"network": rows},
-        [algebra, standings({f"“{name}”": values for name, values in scores.items()}), moral],
+        [algebra, standings({f"“{name}”": values for name, values in scores.items()}), conclusion],
         panels,
     )

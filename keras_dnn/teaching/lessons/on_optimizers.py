@@ -14,17 +14,23 @@ from scratch_ref.training.settings import EPSILON
 NAMES = ("sgd", "momentum", "nesterov", "rmsprop", "adam")
 RATES = (0.003, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 2)
 CURVATURE = np.array([[0.25], [25]])  # along the valley, and across it
-STRAIGHT, TURNED = np.eye(2), np.array([[1, -1], [1, 1]]) / sqrt(2)
+STRAIGHT = np.eye(2)
+TURNED = np.array([[1, -1], [1, 1]]) / sqrt(2)  # a rotation by 45°
 FAR = 1e6  # a walk that gets here has blown up
 
 
 def valley(w: Array) -> Array:
+    """Return the quadratic cost at the points w, whose first axis holds the two weights."""
     return np.tensordot(CURVATURE[:, 0], w**2, 1) / 2
 
 
 def walk(name: str, rate: float, starts: Array, steps: int, turn: Array = STRAIGHT) -> Array:
-    """The points (2, steps + 1, starts), in the valley's own axes. `turn` rotates the optimizer's."""
-    w, path = turn @ starts, [starts]
+    """Run an optimizer down the valley, and return its points: (2, steps + 1, starts).
+
+    The points are in the valley's own axes. `turn` rotates the axes that the optimizer sees.
+    """
+    w = turn @ starts
+    path = [starts]
     optimizer = OPTIMIZERS[name](Settings(optimizer=name), w)
     for _ in range(steps):
         optimizer.step(turn @ (CURVATURE * path[-1]), rate)
@@ -33,12 +39,12 @@ def walk(name: str, rate: float, starts: Array, steps: int, turn: Array = STRAIG
 
 
 def final_cost(path: Array) -> float:
-    """The highest of the last ten, so that swinging through the bottom does not count as arriving."""
+    """Return the highest cost of the last ten steps, so that swinging through the bottom is not arriving."""
     return float(np.median(valley(path[:, 1:][:, -10:]).max(axis=0)))
 
 
 def published_step(settings: Settings, g: float, t: int) -> float:
-    """Step t under a constant gradient, when a moving average of x has reached (1 − βᵗ)·x."""
+    """Return the textbook's step t at a constant gradient g. A moving average of x is then (1 − βᵗ)·x."""
     directions = {
         "momentum": (1 - settings.momentum**t) * g,
         "rmsprop": g / (sqrt((1 - settings.rho**t) * g**2) + EPSILON),
@@ -47,7 +53,8 @@ def published_step(settings: Settings, g: float, t: int) -> float:
     return settings.learning_rate * directions[settings.optimizer]
 
 
-def ratio(name: str, g: float, t: int) -> float:
+def keras_over_textbook(name: str, g: float, t: int) -> float:
+    """Divide Keras' step t by the textbook's, at a constant gradient g."""
     from keras_dnn.teaching.keras_internals import last_step
 
     settings = Settings(optimizer=name)
@@ -55,6 +62,7 @@ def ratio(name: str, g: float, t: int) -> float:
 
 
 def against_sgd(costs: dict[str, float]) -> str:
+    """Say which optimizers ended over ten times lower or higher than SGD."""
     groups = {
         "over ten times lower than SGD": [name for name in costs if 10 * costs[name] < costs["sgd"]],
         "over ten times higher": [name for name in costs if costs[name] > 10 * costs["sgd"]],
@@ -64,7 +72,10 @@ def against_sgd(costs: dict[str, float]) -> str:
 
 
 def run(lab: Lab, learning_rate: float | None = None, epochs: int = 100) -> Lesson:
-    """An epoch is one step here."""
+    """Race the optimizers down the valley, and compare Keras' steps with the textbook's.
+
+    An epoch is one step here.
+    """
     starts = np.array([[-8], [1]]) + np.random.default_rng(lab.seed).uniform(-0.2, 0.2, (2, STARTS))
     rates = [learning_rate] if learning_rate else RATES
     rows: Table = {}
@@ -76,37 +87,36 @@ def run(lab: Lab, learning_rate: float | None = None, epochs: int = 100) -> Less
         rows[name] = {"rate": best, "final_cost": final_cost(walks[best]), "turned_by_45°": turned}
         paths[name] = walks[best][:, :, 0]
 
-    straight, askew = (
-        {name: row[key] for name, row in rows.items()} for key in ("final_cost", "turned_by_45°")
-    )
+    straight = {name: row["final_cost"] for name, row in rows.items()}
+    askew = {name: row["turned_by_45°"] for name, row in rows.items()}
     findings = [
         "SGD's rate is capped by the steep direction, which leaves it slow along the valley. "
-        "Momentum gathers "
-        "speed. RMSprop and Adam scale each weight's step by its own gradients.",
+        "Momentum gathers speed. RMSprop and Adam scale each weight's step by its own gradients.",
         f"Here {against_sgd(straight)}. With the valley turned by 45°, {against_sgd(askew)}.",
     ]
     if hurt := [name for name in NAMES if askew[name] > 10 * straight[name]]:
         findings[-1] += f" Turning it hurt {listed(hurt)}: scaling each weight suits a valley along an axis."
     ratios = {
-        name: {f"g={g:g}, step {t}": ratio(name, g, t) for g, t in [(1, 1), (1e-6, 1), (1e-6, 20)]}
+        name: {
+            f"g={g:g}, step {t}": keras_over_textbook(name, g, t) for g, t in [(1, 1), (1e-6, 1), (1e-6, 20)]
+        }
         for name in ("momentum", "rmsprop", "adam")
     }
     momentum, rmsprop, adam = (row["g=1e-06, step 1"] for row in ratios.values())
     findings += [
         "Keras' momentum sums gradients, as the CS231n notes do. Andrew Ng's course averages them, so Keras' "
         f"steps are {momentum:.0f} times as long as his.",
-        "Keras puts RMSprop's ε inside the root, "
-        "as Dive into Deep Learning does and CS231n does not. It adds "
-        "Adam's ε before the bias correction, where both add it after. Only tiny gradients feel this: at "
-        f"1e-6, Keras' first steps are {rmsprop:.1%} and {adam:.0%} of those others.",
+        "Keras puts RMSprop's ε inside the root, as Dive into Deep Learning does and CS231n does not. It "
+        "adds Adam's ε before the bias correction, where both add it after. Only tiny gradients feel this: "
+        f"at 1e-6, Keras' first steps are {rmsprop:.1%} and {adam:.0%} of those others.",
     ]
     plane = np.array(np.meshgrid(np.linspace(-9, 3, 120), np.linspace(-1.6, 1.6, 120)))
     costs = {name: valley(path) for name, path in paths.items()}
+    which_rate = f"rate {learning_rate:g}" if learning_rate else "its best rate"
     return Lesson(
         f"Each optimizer takes {epochs} steps down a valley that curves 100 times more sharply across than "
-        f"along, from {STARTS} starts, at {f'rate {learning_rate:g}' if learning_rate else 'its best rate'}. "
-        "Then Keras' own optimizers get a constant gradient g, "
-        "and their step is divided by a published form's.",
+        f"along, from {STARTS} starts, at {which_rate}. Then Keras' own optimizers get a constant "
+        "gradient g, and their step is divided by a published form's.",
         {"optimizer": rows, "Keras / textbook": ratios},
         findings,
         [

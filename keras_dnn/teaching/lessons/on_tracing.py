@@ -9,59 +9,63 @@ import numpy as np
 from keras_dnn.teaching.lessons.lab import Lab, described, digit_network
 from keras_dnn.teaching.lessons.results import Drawing, Flow, Graph, Lesson, Table
 
-BATCHES = (32, 16_384)
-REPEATS = 7
+SMALL_BATCH = 32
+LARGE_BATCH = 16_384
+REPEATS = 7  # the best of more timings is steadier, and takes longer
 TITLES = {"traced": "As traced", "optimised": "After TensorFlow's optimiser", "xla": "After XLA"}
 
 
 def draw(**graphs: Graph) -> Drawing:
-    """These graphs side by side, each under its keyword."""
+    """Draw these graphs side by side, each titled by its keyword."""
     return Drawing(
         Flow(TITLES.get(name, name.replace("_", " ")), "", "", ops) for name, ops in graphs.items()
     )
 
 
 def milliseconds(work: Callable[[], object]) -> float:
+    """Time one call."""
     start = perf_counter()
     work()
     return 1000 * (perf_counter() - start)
 
 
 def run(lab: Lab, depth: int = 1, width: int = 32, activation: str = "relu") -> Lesson:
+    """Count a network's operations at each stage, and time a training step in each mode."""
     from keras_dnn.network import graphs
 
-    arch, random = digit_network(depth, width, activation), np.random.default_rng(lab.seed)
-    drawn = graphs.forward_graphs(arch, BATCHES[0])
+    arch = digit_network(depth, width, activation)
+    random = np.random.default_rng(lab.seed)
+    drawn = graphs.forward_graphs(arch, SMALL_BATCH)
     counts = {
         stage: {"operations": sum(bool(op.inputs) for op in ops.values())} for stage, ops in drawn.items()
     }
 
-    steps, (small, large) = graphs.training_steps(arch), (f"batch_of_{size}" for size in BATCHES)
-    lab.planned = len(steps) * len(BATCHES)
+    steps = graphs.training_steps(arch)
+    lab.planned = 2 * len(steps)
     rows: Table = {mode: {} for mode in steps}
-    for size in BATCHES:
-        X, Y = (
-            random.random((size, 64), "float32"),
-            np.eye(10, dtype="float32")[random.integers(10, size=size)],
-        )
+    for size in (SMALL_BATCH, LARGE_BATCH):
+        X = random.random((size, 64), "float32")
+        Y = np.eye(10, dtype="float32")[random.integers(10, size=size)]
         for mode, step in steps.items():
             first, *later = (milliseconds(partial(step, X, Y)) for _ in range(1 + REPEATS))
             rows[mode].setdefault("first_call", first)
             rows[mode][f"batch_of_{size}"] = min(later)
             lab.tick()
 
-    eager, findings = rows["eager"], []
-    for mode in list(steps)[1:]:
-        saved, row = eager[small] - rows[mode][small], rows[mode]
+    small = f"batch_of_{SMALL_BATCH}"
+    large = f"batch_of_{LARGE_BATCH}"
+    eager = rows["eager"]
+    findings = []
+    for mode, row in list(rows.items())[1:]:
+        saved = eager[small] - row[small]
         repaid = f"is repaid after {row['first_call'] / saved:,.0f} steps" if saved > 0 else "is never repaid"
         findings.append(
-            f"{mode} runs at {eager[small] / row[small]:.1f} times eager's speed on "
-            f"{BATCHES[0]} rows, and at "
-            f"{eager[large] / row[large]:.1f} times on {BATCHES[1]:,}. Its first call, "
-            f"of {row['first_call']:.0f} "
-            f"ms, {repaid} of the small batch."
+            f"{mode} runs at {eager[small] / row[small]:.1f} times eager's speed on {SMALL_BATCH} rows, "
+            f"and at {eager[large] / row[large]:.1f} times on {LARGE_BATCH:,}. "
+            f"Its first call, of {row['first_call']:.0f} ms, {repaid} of the small batch."
         )
-    growth, rows_growth = eager[large] / eager[small], BATCHES[1] // BATCHES[0]
+    growth = eager[large] / eager[small]
+    rows_growth = LARGE_BATCH // SMALL_BATCH
     findings.append(f"{rows_growth} times the rows take an eager step {growth:.1f} times as long.")
     if growth < rows_growth / 2:
         findings[-1] += (

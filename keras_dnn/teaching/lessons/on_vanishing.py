@@ -25,8 +25,10 @@ def run(
     activation: str = "sigmoid",
     epochs: int = 20,
 ) -> Lesson:
-    data, rival = held_out_digits(lab.seed), "sigmoid" if activation == "tanh" else "tanh"
-    networks = {g: digit_network(depth, width, g) for g in dict.fromkeys([activation, rival, "relu"])}
+    """Measure each layer's gradient before training, then see whether Adam or another activation helps."""
+    data = held_out_digits(lab.seed)
+    rival = "sigmoid" if activation == "tanh" else "tanh"
+    networks = {g: digit_network(depth, width, g) for g in (activation, rival, "relu")}
     sizes = {g: sizes_at_start(arch, "auto", data[0], lab.seeds)["dZ"] for g, arch in networks.items()}
     factors = {g: (dZ[0] / dZ[-1]) ** (1 / depth) for g, dZ in sizes.items()}
     gradients = {
@@ -44,13 +46,18 @@ def run(
     scores = {name: sweep.scores() for name, sweep in sweeps.items()}
 
     share = sizes[activation][0] / sizes[activation][-1]
-    fate = "vanishes" if share < 0.01 else "explodes" if share > 100 else "neither vanishes nor explodes"
+    if share < 0.01:
+        fate = "vanishes"
+    elif share > 100:
+        fate = "explodes"
+    else:
+        fate = "neither vanishes nor explodes"
+    each_factor = ", ".join(f"{factor:.2f} with {g}" for g, factor in factors.items())
     findings = [
         f"With {activation}, the first layer's dZ is {share:.2g} times the last layer's: "
         f"the gradient {fate}.",
-        "Each layer multiplies it by about "
-        + ", ".join(f"{factor:.2f} with {g}" for g, factor in factors.items())
-        + ". Sigmoid's slope is at most 1/4, while those of tanh and ReLU reach 1.",
+        f"Each layer multiplies it by about {each_factor}. "
+        "Sigmoid's slope is at most 1/4, while those of tanh and ReLU reach 1.",
         f"After training, {standings(scores)}",
     ]
     if share < 0.01 and ahead(scores[f"{activation} with adam"], scores[f"{activation} with sgd"]):

@@ -10,10 +10,11 @@ import numpy as np
 
 from keras_dnn.teaching.lessons.lab import Lab
 from keras_dnn.teaching.lessons.results import Dots, Lesson
-from keras_dnn.teaching.quoting import followed_by
+from keras_dnn.teaching.quoting import trace_function
 from scratch_ref.notation import Array
 
-INPUTS, EXAMPLES = 64, 128
+INPUTS = 64
+EXAMPLES = 128
 
 
 def three_loops(W: Array, A: Array, b: Array) -> Array:
@@ -42,22 +43,26 @@ WAYS = {"three loops": three_loops, "two loops": two_loops, "one loop": one_loop
 
 
 def lines_run(compute: Callable[[], Array]) -> int:
-    """How many lines of this file Python steps through. Unlike a time, it is the same on every run."""
+    """Count the lines of this file that Python runs. Unlike a time, the count is the same on every run."""
     count = 0
 
-    def watch(frame: FrameType, event: str, _: Any) -> Any:
+    def count_line(frame: FrameType, event: str, _: Any) -> Any:
         nonlocal count
-        count += event == "line"
-        return watch if frame.f_globals is globals() else None
+        if event == "line":
+            count += 1
+        return count_line if frame.f_globals is globals() else None
 
-    with followed_by(watch):
+    with trace_function(count_line):
         compute()
     return count
 
 
 def run(lab: Lab, width: int = 32) -> Lesson:
+    """Compute one layer in four ways, and time each."""
     random = np.random.default_rng(lab.seed)
-    W, A, b = (random.normal(size=shape) for shape in [(width, INPUTS), (INPUTS, EXAMPLES), (width, 1)])
+    W = random.normal(size=(width, INPUTS))
+    A = random.normal(size=(INPUTS, EXAMPLES))
+    b = random.normal(size=(width, 1))
     seconds = {name: min(repeat(partial(way, W, A, b), number=1, repeat=3)) for name, way in WAYS.items()}
     rows = {
         name: {
@@ -68,7 +73,8 @@ def run(lab: Lab, width: int = 32) -> Lesson:
         }
         for name, way in WAYS.items()
     }
-    slowest, times = rows["three loops"], {name: [row["milliseconds"]] for name, row in rows.items()}
+    slowest = rows["three loops"]
+    times = {name: [row["milliseconds"]] for name, row in rows.items()}
     return Lesson(
         f"One layer of {width} units on {EXAMPLES} examples of {INPUTS} inputs, computed in four ways.",
         {"way": rows},

@@ -1,4 +1,4 @@
-"""What a lesson hands back. It is all data: `cli` prints it, and `report` draws it."""
+"""What a lesson returns. It is plain data: `cli` prints it, and `report` draws it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ Graph = Mapping[str, tuple[str, Sequence[str]]]  # name → label and inputs' na
 
 @dataclass(frozen=True)
 class Panel:
+    """One plot of a lesson. Each subclass holds the data for one kind of plot."""
+
     title: str
     x_label: str
     y_label: str
@@ -21,6 +23,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class Curves(Panel):
+    """A line plot."""
+
     x: ArrayLike
     lines: Mapping[str, ArrayLike]
     log: bool = False
@@ -38,6 +42,8 @@ class Dots(Panel):
 
 @dataclass(frozen=True)
 class Boundary(Panel):
+    """A decision boundary in the plane, with the examples X and their classes Y."""
+
     grid: Array  # (2, rows, columns): the plane
     probability: Array  # (rows, columns)
     X: Array
@@ -46,6 +52,8 @@ class Boundary(Panel):
 
 @dataclass(frozen=True)
 class Paths(Panel):
+    """Optimizers' paths over the contours of a cost."""
+
     grid: Array
     cost: Array
     paths: Mapping[str, Array]  # each (2, steps)
@@ -67,7 +75,31 @@ Table = dict[str, dict[str, Any]]  # row → column → number, or None where th
 
 @dataclass(frozen=True)
 class Lesson(NotebookDisplay):
-    setup: str  # what was run
+    """What a lesson measured, and what it found.
+
+    Attributes
+    ----------
+    setup : str
+        What was run.
+    measurements : dict
+        Tables of numbers, as `measurements[table][row][column]`.
+    findings : list of str
+        The conclusions, which are written from the measurements.
+    panels : list of Panel
+        The data of the plots.
+    title : str
+        The question that the lesson asks.
+    settings : dict
+        The settings that were used.
+
+    Examples
+    --------
+    >>> import keras_dnn
+    >>> keras_dnn.lesson("vectorization").settings
+    {'width': 32}
+    """
+
+    setup: str
     measurements: dict[str, Table]
     findings: list[str]
     panels: list[Panel] = field(repr=False)
@@ -77,16 +109,16 @@ class Lesson(NotebookDisplay):
     @property
     def tables(self) -> list[tuple[list[str], list[list[str]]]]:
         """The measurements as text: each table's headers and rows."""
-        return [
-            (
-                [header.replace("_", " ") for header in (title, *next(iter(rows.values())))],
-                [[name, *map(figure, row.values())] for name, row in rows.items()],
-            )
-            for title, rows in self.measurements.items()
-        ]
+        tables = []
+        for title, rows in self.measurements.items():
+            columns = next(iter(rows.values()))
+            headers = [header.replace("_", " ") for header in (title, *columns)]
+            cells = [[name, *map(format_number, row.values())] for name, row in rows.items()]
+            tables.append((headers, cells))
+        return tables
 
 
-def figure(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
