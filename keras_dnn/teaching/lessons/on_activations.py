@@ -57,7 +57,7 @@ def run(
     own = {name: sweep.scores() for name, sweep in sweeps.items()}
 
     findings = [
-        f"At rate {learning_rate:name}, {standings(shared)}",
+        f"At rate {learning_rate:g}, {standings(shared)}",
         f"At each one's best rate, {standings(own)}",
     ]
     if gainers := [name for name in sweeps if ahead(own[name], shared[name])]:
@@ -79,14 +79,14 @@ def run(
         findings,
         [
             Curves(
-                f"Training loss at rate {learning_rate:name}",
+                f"Training loss at rate {learning_rate:g}",
                 "epoch",
                 "loss",
                 range(1, epochs + 1),
                 losses,
                 log=True,
             ),
-            Dots(f"At rate {learning_rate:name}", "held-out accuracy", "", shared),
+            Dots(f"At rate {learning_rate:g}", "held-out accuracy", "", shared),
             Dots("At the best rate", "held-out accuracy", "", own),
         ],
     )
