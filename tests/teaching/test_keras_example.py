@@ -148,8 +148,8 @@ def test_a_model_that_it_would_get_wrong_is_refused(layers, message):
     ("data", "target", "message"),
     [
         (X[:, :3], None, "takes 4 values, but a row has 3"),
-        (pd.DataFrame(X).assign(y=1), None, "Name the column of answers"),
-        (X * np.nan, None, "has a gap"),
+        (pd.DataFrame(X).assign(y=1), None, "Name the target column"),
+        (X * np.nan, None, "has a missing or infinite value"),
         ([["a"] * 4], None, "must hold the numbers"),
         (X, CLASSES[:2], "6 rows, but 2 answers"),
         (X, CLASSES + 1, "hold 3 labels"),

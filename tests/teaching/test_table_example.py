@@ -58,7 +58,7 @@ def test_without_an_answer_there_is_only_the_way_forward(classifier, table):
     explanation = keras_dnn.explain(classifier, table[["size", "town"]].to_numpy(), row=2)
     assert explanation.steps[-1].name == "decision"
     assert list(explanation.keras) == ["Z1", "A1", "Z2", "A2"]
-    assert "no way back" in explanation.notes[-1]
+    assert "no backward pass" in explanation.notes[-1]
 
 
 def test_a_target_in_large_units_gets_a_step_that_still_descends(table):
