@@ -86,7 +86,7 @@ def mnist(source: str | Path) -> tuple[Examples, Examples]:
 def _mnist_examples(images: Array, labels: Array) -> Examples:
     """Check MNIST's arrays, scale the pixels to lie between 0 and 1, and one-hot encode the labels."""
     if images.shape[1:] != (28, 28) or images.dtype != np.uint8 or len(images) < 2:
-        raise InputError(f"MNIST images must be uint8, (m, 28, 28); got {images.shape} of {images.dtype}.")
+        raise InputError(f"MNIST must have (m, 28, 28) of uint8; got {images.shape} of {images.dtype}.")
     if labels.shape != (len(images),) or not np.isin(labels, range(10)).all():
         raise InputError("MNIST must have one label from 0 to 9 for each image, but this file does not.")
     Y = np.eye(10, dtype="float32")[labels.astype(int)]
