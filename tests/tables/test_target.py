@@ -125,3 +125,14 @@ def test_an_unknown_task_and_a_missing_target_are_separate_errors(read):
         read("a,y\n5,p\n3,q\n", target="y", task="ordinal")
     with pytest.raises(ValueError, match=r"^task='binary' needs a column to predict\. Name it with target="):
         read("a,y\n5,p\n3,q\n", task="binary")
+
+
+@pytest.mark.parametrize(
+    ("words", "topic", "option"),
+    [(["broken"], "stray cells", "task"), ([f"w{i}x" for i in range(12)] * 2, "mixed", "missing")],
+)
+def test_a_notice_about_the_target_suggests_an_option_that_a_target_takes(words, topic, option):
+    y = [str(1.5 * i) for i in range(40)] + words
+    frame = pd.DataFrame({"x": np.arange(len(y)) % 7 / 3, "y": y})
+    (notice,) = (notice for notice in read_table(frame, target="y").notices if notice.topic == topic)
+    assert [suggested.name for suggested in notice.options] == [option]
