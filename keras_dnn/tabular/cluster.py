@@ -12,13 +12,37 @@ from threadpoolctl import threadpool_limits
 
 from keras_dnn.errors import InputError
 
-PATIENCE = 5  # seconds to wait for the scheduler, and then for its first worker
+# Seconds to wait for the scheduler, and then for its first worker. Longer would delay the news of a typo.
+CONNECT_SECONDS = 5
 DASK_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1 PB"}  # a job carries its rows
 
 
 @contextmanager
 def cluster(address: str | None) -> Iterator[None]:
-    """Within this block, every fit and search runs on the scheduler's workers; with None, on this machine."""
+    """Run every fit and search inside a `with` block on the workers of a Dask cluster.
+
+    The model equals the one that this machine would train. Connect only to a scheduler that you trust,
+    since its replies are unpickled here.
+
+    Parameters
+    ----------
+    address : str or None
+        The scheduler's HOST:PORT, such as "tcp://127.0.0.1:8786". With None, the jobs run on this machine.
+        Each worker needs the same version of keras-dnn.
+
+    Returns
+    -------
+    context manager
+        It raises ConnectionError if the scheduler or its workers cannot be reached.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from keras_dnn import DNNClassifier, cluster
+    >>> address = None  # or that of your scheduler
+    >>> with cluster(address):
+    ...     model = DNNClassifier(members=2, epochs=5, engine="numpy").fit(*load_wine(return_X_y=True))
+    """
     if address is None:
         yield
         return
@@ -28,12 +52,13 @@ def cluster(address: str | None) -> Iterator[None]:
         from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise InputError('A cluster needs Dask. Run: pip install "dask[distributed]"') from None
-    if not address.rpartition(":")[2].isdecimal():
+    port = address.split(":")[-1]
+    if not port.isdecimal():
         raise InputError(
             f"Write the scheduler's address as HOST:PORT, such as tcp://127.0.0.1:8786; got {address!r}."
         )
     try:
-        client = Client(address, timeout=PATIENCE, set_as_default=False)
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError:
         raise ConnectionError(
             f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, or check the address."
@@ -48,9 +73,10 @@ def cluster(address: str | None) -> Iterator[None]:
 
 
 def _check_workers(client: Any, address: str) -> None:
+    """Wait for a worker, and check that all have this version of keras-dnn."""
     ours = version("keras-dnn")
     try:
-        client.wait_for_workers(1, timeout=PATIENCE)
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         theirs = set(client.run(version, "keras-dnn").values())
     except TimeoutError:
         raise ConnectionError(
@@ -63,7 +89,7 @@ def _check_workers(client: Any, address: str) -> None:
 
 
 class DaskJobs(ParallelBackendBase):  # type: ignore[misc]
-    """Each job is one Dask task that holds all it needs, so the scheduler can rerun it on any worker.
+    """A joblib backend that makes each job one self-contained Dask task, which any worker can rerun.
 
     joblib's own "dask" backend leaves large arguments on a single worker, where they are lost along with it,
     and never hears of a task that Dask has given up on.
@@ -97,6 +123,6 @@ class DaskJobs(ParallelBackendBase):  # type: ignore[misc]
 
 
 def _run_job(job: Callable[[], Any]) -> Any:
-    """With one thread in each matrix product, as on this machine: more would round differently."""
+    """Run a job with one BLAS thread, as on this machine. More threads would round differently."""
     threadpool_limits(1, "blas")  # not undone, since the worker's other threads may be in mid-job
     return job()

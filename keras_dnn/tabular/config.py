@@ -1,4 +1,4 @@
-"""Everything that a user can set about a fit. docs/estimators.md describes each field."""
+"""The hyperparameters of a fit, and their checks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -8,18 +8,24 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from keras_dnn.errors import InputError, Option
+from keras_dnn.tabular.dataset import Dataset
 from scratch_ref import Architecture, Settings
 from scratch_ref.checks import float32_value, one_of, whole_number
 
 Auto = Literal["auto"]  # follows the table
 T = TypeVar("T")
 
-MAX_MEMBERS, MAX_BINS = 500, 256
-DECISIONS = ("threshold", "costs", "min_precision", "min_recall")  # each settles the threshold
+# Far beyond what helps. They turn a typing error into a message, where it would exhaust the memory.
+MAX_MEMBERS = 500
+MAX_BINS = 256
+THRESHOLD_GOALS = ("costs", "min_precision", "min_recall")  # each has the threshold chosen on held-out rows
+DECISIONS = ("threshold", *THRESHOLD_GOALS)
 
 
 @dataclass(frozen=True)
 class Config:
+    """The estimators' parameters, checked and frozen. `DNNEstimator` describes each of them."""
+
     hidden_layer_sizes: Sequence[int] | int | Auto = "auto"
     activation: str | Sequence[str] = "auto"
     optimizer: str = "adamw"
@@ -53,28 +59,32 @@ class Config:
 
     def __post_init__(self) -> None:
         """Refuse what no table could make right."""
-        dtype = self.dtype if isinstance(self.dtype, str) else np.dtype(self.dtype).name
-        vars(self).update(dtype=one_of("dtype", dtype, ("float32", "float64")))
+        if not isinstance(self.dtype, str):
+            object.__setattr__(self, "dtype", np.dtype(self.dtype).name)  # the way round frozen=True
+        one_of("dtype", self.dtype, ("float32", "float64"))
         one_of("engine", self.engine, ("keras", "numpy"))
-        _at_most("members", chosen(self.members, 1), 1, MAX_MEMBERS)
-        _at_most("bins", chosen(self.bins, 0), 0, MAX_BINS)
+        _check_range("members", chosen(self.members, 1), 1, MAX_MEMBERS)
+        _check_range("bins", chosen(self.bins, 0), 0, MAX_BINS)
         whole_number("min_frequency", self.min_frequency)
         if self.early_stopping not in (True, False, "auto"):
             raise InputError(f"early_stopping must be True, False or auto; got {self.early_stopping!r}")
         if self.n_jobs is not None and not (isinstance(self.n_jobs, int | np.integer) and self.n_jobs):
             raise InputError(f"n_jobs must be a whole number other than 0; got {self.n_jobs!r}")
         if not isinstance(self.random_state, np.random.RandomState | None):
-            _at_most("the seed", self.random_state, 0, 2**32 - 1)
+            _check_range("the seed", self.random_state, 0, 2**32 - 1)
         if self.quantile is not None and self.loss not in ("auto", "quantile"):
             raise InputError(Option("quantile"), " goes with ", Option("loss", "quantile"), " only.")
+        # Architecture and Settings check the remaining parameters, so build one of each.
         self.architecture(1, 1, "regression", (128, 128, 128), "relu", 0)
         self.settings(learning_rate=1, epochs=1, batch_size=1)
         self._check_decision()
 
     def _check_decision(self) -> None:
-        for name in ("threshold", "min_precision", "min_recall"):
-            if name == "threshold" or getattr(self, name) is not None:
-                share(name, getattr(self, name))
+        """Check the parameters that turn probabilities into a predicted class."""
+        check_fraction("threshold", self.threshold)
+        for name in ("min_precision", "min_recall"):
+            if getattr(self, name) is not None:
+                check_fraction(name, getattr(self, name))
         if self.costs is not None and not (
             np.shape(self.costs) == (2,) and all(float32_value("a cost", cost) for cost in self.costs)
         ):
@@ -87,20 +97,29 @@ class Config:
                 f"class_weight must be balanced, or a weight by label; got {self.class_weight!r}"
             )
         # Class weights would move a threshold away from the point that was chosen for it.
-        for names in (DECISIONS, ("class_weight", *DECISIONS[1:])):
-            if len(rivals := self.changed(*names)) > 1:
-                raise InputError(rivals[0], " and ", rivals[1], " both set the threshold. Keep one.")
+        for names in (DECISIONS, ("class_weight", *THRESHOLD_GOALS)):
+            given = self.changed(*names)
+            if len(given) > 1:
+                raise InputError(given[0], " and ", given[1], " both set the threshold. Keep one.")
 
-    def check_task(self, task: str, classes: int) -> None:
-        for names, fits, need in (
+    def check_target(self, dataset: Dataset) -> None:
+        """Refuse parameters that do not suit the dataset's task or its target's values."""
+        task = dataset.task
+        for names, is_suited, need in (
             ([*DECISIONS, "positive"], task == "binary", "a target with two classes"),
-            (["class_weight"], classes > 0, "a target with classes"),
+            (["class_weight"], task != "regression", "a target with classes"),
             (["loss", "quantile"], task == "regression", "a target of numbers"),
         ):
-            if not fits and (given := self.changed(*names)):
+            given = self.changed(*names)
+            if given and not is_suited:
                 raise InputError(given[0], f" needs {need}, and the task is {task}.")
+        if self.loss == "poisson" and (dataset.truth.min() < 0 or not dataset.truth.any(axis=0).all()):
+            raise InputError(
+                Option("loss", "poisson"), " needs a target that is never negative, and not all 0."
+            )
 
     def changed(self, *names: str) -> list[Option]:
+        """List those of the named parameters that differ from their default."""
         return [
             Option(name) for name in names if not np.array_equal(getattr(self, name), getattr(Config, name))
         ]
@@ -111,23 +130,25 @@ class Config:
 
     @property
     def is_linear(self) -> bool:
-        """Plain linear or logistic regression."""
+        """Whether this is plain linear or logistic regression: no hidden layer, and no bins."""
         return self.bins == 0 and np.size(self.hidden_layer_sizes) == 0
 
     def random(self) -> np.random.Generator:
-        state = self.random_state
-        return np.random.default_rng(
-            state.randint(2**31) if isinstance(state, np.random.RandomState) else state
-        )
+        """Make a generator from `random_state`. Each call with an integer seed starts the same stream."""
+        if isinstance(self.random_state, np.random.RandomState):
+            return np.random.default_rng(self.random_state.randint(2**31))
+        return np.random.default_rng(self.random_state)
 
     def architecture(
         self, inputs: int, outputs: int, task: str, hidden: tuple[int, ...], activation: str, dropout: float
     ) -> Architecture:
-        """The last three arguments stand in for "auto"."""
+        """Describe one member's network. `hidden`, `activation` and `dropout` stand in for "auto"."""
         activations = chosen(self.activation, activation)
-        hidden = hidden if isinstance(activations, str) else hidden[:1] * len(activations)
+        if not isinstance(activations, str):  # one for each hidden layer, which sets the depth
+            hidden = hidden[:1] * len(activations)
+        hidden_sizes = np.ravel(chosen(self.hidden_layer_sizes, hidden)).tolist()
         return Architecture(
-            (inputs, *np.ravel(chosen(self.hidden_layer_sizes, hidden)).tolist(), outputs),
+            (inputs, *hidden_sizes, outputs),
             activations,
             task,
             dropout=chosen(self.dropout, dropout),
@@ -138,16 +159,18 @@ class Config:
         )
 
     def settings(self, *, learning_rate: float, epochs: int, batch_size: int) -> Settings:
-        """The arguments stand in for "auto"."""
-        epochs, decays = whole_number("epochs", chosen(self.epochs, epochs)), self.optimizer == "adamw"
+        """Describe one member's training. The arguments stand in for "auto"."""
+        epochs = whole_number("epochs", chosen(self.epochs, epochs))
+        is_adamw = self.optimizer == "adamw"
+        usual_decay = 0.05 if is_adamw and not self.is_linear else 0.0
         return Settings(
             optimizer=self.optimizer,
             learning_rate=chosen(self.learning_rate, learning_rate),
             schedule=self.schedule,
             **pace(epochs),
             batch_size=chosen(self.batch_size, batch_size),
-            beta_2=0.95 if decays else 0.999,
-            weight_decay=chosen(self.weight_decay, 0.05 if decays and not self.is_linear else 0.0),
+            beta_2=0.95 if is_adamw else 0.999,
+            weight_decay=chosen(self.weight_decay, usual_decay),
             calibrate=True,
         )
 
@@ -155,22 +178,40 @@ class Config:
 PARAMETERS = tuple(field.name for field in fields(Config))
 
 
+def pop_parameters(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the estimator's parameters out of a function's keywords, and return them."""
+    return {name: options.pop(name) for name in PARAMETERS if name in options}
+
+
+def chooses_threshold(parameters: Mapping[str, Any]) -> bool:
+    """Tell whether these parameters have the decision threshold chosen on held-out rows."""
+    return any(parameters.get(name) is not None for name in THRESHOLD_GOALS)
+
+
 def pace(epochs: int) -> dict[str, Any]:
-    """The Settings that go with a run of this length."""
-    averaging = 0.7 if epochs >= 40 else 0.5 if epochs >= 20 else 0.0
+    """Give the early-stopping patience and the weight averaging that suit a run of so many epochs."""
+    # A moving average of the weights is steadier than they are, but in a short run it lags too far behind.
+    if epochs >= 40:
+        averaging = 0.7
+    elif epochs >= 20:
+        averaging = 0.5
+    else:
+        averaging = 0.0
     return {"epochs": epochs, "patience": max(epochs // 4, 10), "averaging": averaging}
 
 
 def chosen(value: T | Auto, usual: T) -> T:
+    """Return the user's value, or the usual one in place of "auto"."""
     return usual if isinstance(value, str) and value == "auto" else value
 
 
-def share(name: str, value: Any) -> float:
+def check_fraction(name: str, value: Any) -> float:
+    """Return the value as a float, if it is a number from 0 to 1."""
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise InputError(f"{name} must lie between 0 and 1; got {value!r}")
     return float(value)
 
 
-def _at_most(name: str, value: Any, least: int, most: int) -> None:
+def _check_range(name: str, value: Any, least: int, most: int) -> None:
     if whole_number(name, value, least=least) > most:
         raise InputError(f"{name} must be at most {most:,}; got {value}")

@@ -1,4 +1,4 @@
-"""Rows with their answers, ready to be split and fitted."""
+"""The Dataset: features and targets as arrays, ready to be split and fitted."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from keras_dnn.tabular.model_selection.duplicates import Fingerprint
 from keras_dnn.tabular.preprocessing.inputs import Inputs
 from scratch_ref.notation import Array
 
-THE_WEIGHTS = "the weights"  # the reason of the column that holds them
+WEIGHT_REASON = "the weights"  # marks the ignored column of sample weights, in saved models too
 
 
 class Split(NamedTuple):
@@ -24,15 +24,17 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Training rows: their features, targets and weights, and how they may be split."""
+
     columns: tuple[Column, ...]
     inputs: Inputs
     truth: Array  # positions in `classes`, or numbers: a vector, or a column for each of several
     task: str
     classes: Array | None = None  # in the order of the outputs; of two, the second is the positive one
-    target: Column | None = None  # how to read the answers from a file
+    target: Column | None = None  # how to read the targets from a file
     weight: Array | None = None
     split: Split = field(default_factory=Split)
-    # Rows with one number stay together: a subject's, a moment's (in order of time), or a row and its copies.
+    # Each row's unit: its group, its time step in order, or its set of duplicates. A unit is never split.
     units: Array | None = None
     frame: pd.DataFrame | None = None  # the features as they were read, for showing held-out rows
     fingerprint: Fingerprint | None = None
@@ -43,41 +45,53 @@ class Dataset:
 
     @property
     def subject(self) -> str | None:
+        """The column that holds the groups, under a group split."""
         return self.split.column if self.split.kind == "group" else None
 
     @property
     def outputs(self) -> int:
-        return int(self.targets(slice(0)).shape[1])
+        """The number of output units that a network needs."""
+        return self.targets(slice(0)).shape[1]
 
     def take(self, rows: Array) -> "Dataset":
-        """Some of the rows, without a `frame` or a `fingerprint`."""
-        weight, units = (None if values is None else values[rows] for values in (self.weight, self.units))
-        inputs, truth = self.inputs.take(rows), self.truth[rows]
+        """Select some of the rows. The result has no `frame` and no `fingerprint`."""
         return replace(
-            self, inputs=inputs, truth=truth, weight=weight, units=units, frame=None, fingerprint=None
+            self,
+            inputs=self.inputs.take(rows),
+            truth=self.truth[rows],
+            weight=None if self.weight is None else self.weight[rows],
+            units=None if self.units is None else self.units[rows],
+            frame=None,
+            fingerprint=None,
         )
 
     def less(self, offset: Array) -> "Dataset":
-        """Subtract an offset, (rows, outputs), from a target of numbers."""
+        """Subtract an offset of shape (rows, outputs) from a numeric target."""
         return replace(self, truth=(self.targets() - offset).reshape(self.truth.shape))
 
     def targets(self, rows: Array | slice = slice(None)) -> Array:
-        """What ŷ should be, a row per example."""
+        """Return what the network should output, as (rows, outputs): numbers, 0 or 1, or one-hot classes."""
         truth = self.truth[rows]
         if self.classes is None:
             return truth if truth.ndim == 2 else truth[:, None]
-        return (truth[:, None] == np.arange(self.task == "binary", len(self.classes))).astype(np.float32)
+        output_classes = [1] if self.task == "binary" else np.arange(len(self.classes))
+        return (truth[:, None] == output_classes).astype(np.float32)
 
     def signal(self, most: int) -> Array:
-        """The target on a scale of about 1, in at most so many columns."""
-        count = self.outputs
-        mix = np.eye(count) if count <= most else np.random.default_rng(0).normal(size=(count, most))
+        """Return the target on a scale of about 1, randomly projected if it has over `most` columns."""
+        if self.outputs <= most:
+            projection = np.eye(self.outputs)
+        else:
+            projection = np.random.default_rng(0).normal(size=(self.outputs, most))
         if self.task == "multiclass":
-            return np.asarray(mix[self.truth])
-        mean, spread = location_and_spread(Y := self.targets().astype(float))
-        return np.asarray((Y - mean) / np.where(spread > 0, spread, 1) @ mix)
+            return projection[self.truth]  # equals one-hot @ projection
+        Y = self.targets().astype(float)
+        mean, deviation = location_and_spread(Y)
+        return (Y - mean) / np.where(deviation > 0, deviation, 1) @ projection
 
 
 def location_and_spread(Y: Array) -> tuple[Array, Array]:
-    size = np.abs(Y).max(axis=0).clip(np.finfo(float).tiny)  # or a square could overflow
-    return size * (Y / size).mean(axis=0), size * (Y / size).std(axis=0)
+    """Compute each column's mean and standard deviation, scaling it first so that no square overflows."""
+    largest = np.abs(Y).max(axis=0).clip(np.finfo(float).tiny)
+    scaled = Y / largest
+    return largest * scaled.mean(axis=0), largest * scaled.std(axis=0)

@@ -1,8 +1,9 @@
-"""The scikit-learn face of `fit`."""
+"""DNNClassifier and DNNRegressor: the scikit-learn interface to `fit`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from inspect import cleandoc
+from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,28 +18,119 @@ from keras_dnn.errors import InputError, Notice, Option, warn
 from keras_dnn.files import AnyPath
 from keras_dnn.progress import OnProgress
 from keras_dnn.tables import AS_ASKED, MAX_CLASSES, as_frame, check_width, describe_frame, positional
-from keras_dnn.tabular.config import PARAMETERS, Config, share
-from keras_dnn.tabular.dataset import Dataset
+from keras_dnn.tabular.config import PARAMETERS, Config, check_fraction, chooses_threshold
+from keras_dnn.tabular.dataset import Dataset, Split
 from keras_dnn.tabular.export.model_file import from_bytes, read_saved, save_model, subject_notices, to_bytes
-from keras_dnn.tabular.fitting import decision_notices, fit
+from keras_dnn.tabular.fitting import fit, single_class_notices
 from keras_dnn.tabular.inspection.drift import DriftCounter, TrainingSummary
 from keras_dnn.tabular.inspection.integrated_gradients import integrated_gradients
 from keras_dnn.tabular.labels import class_weights, target_column, with_positive
+from keras_dnn.tabular.loading import check_memory
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.prediction import intervals
-from keras_dnn.tabular.preparation import SplitRequest, check_memory, prepare
+from keras_dnn.tabular.preparation import SplitRequest, prepare
 from keras_dnn.tabular.preprocessing.inputs import Inputs, to_inputs, unnamed_columns
 from scratch_ref import History
 from scratch_ref.notation import Array
 
-MAX_SPARSE_CELLS = 500_000_000  # a sparse matrix is made dense
-FAMILIAR: WeakKeyDictionary[TableModel, TrainingSummary] = WeakKeyDictionary()
+T = TypeVar("T")
+
+MAX_SPARSE_CELLS = 500_000_000  # a sparse matrix is made dense, which at this size takes 4 GB
+# What drift detection needs of each model. It is cached here, since predicting must not change an estimator.
+TRAINING_SUMMARIES: WeakKeyDictionary[TableModel, TrainingSummary] = WeakKeyDictionary()
 
 
 class DNNEstimator(BaseEstimator):  # type: ignore[misc]
-    """What the classifier and the regressor share. docs/estimators.md describes each parameter.
+    """The base class of DNNClassifier and DNNRegressor. Their docstrings include the rest of this one.
 
-    A parameter left at "auto" follows the data. Any other value applies to every member, as given.
+    The model is an ensemble of small dense networks, its members, behind an encoder that takes numbers,
+    categories, dates, text and missing values as they are. A parameter left at "auto" follows the size of
+    the data, and may differ between members. Any other value applies to every member, so
+    `members=1, early_stopping=False` trains one network on every row.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, int or "auto", default "auto"
+        The units in each hidden layer. "auto" gives two or three layers of 64 to 128. `()` is a linear model
+        of the encoded features, and with `bins=0` plain linear or logistic regression.
+    activation : str or sequence of str, default "auto"
+        "sigmoid", "tanh", "relu", "leaky_relu", "elu", "selu", "silu", "softplus" or "linear": one, or one
+        for each hidden layer. "auto" mixes SiLU and tanh members.
+    optimizer : {"adamw", "adam", "rmsprop", "nesterov", "momentum", "sgd"}, default "adamw"
+        The update rule.
+    learning_rate : float or "auto", default "auto"
+        The peak rate. "auto" gives 0.01 to 0.025, and less for large networks, momentum and RMSprop.
+    schedule : {"cosine", "constant"}, default "cosine"
+        "cosine" warms up over a tenth of the steps, and then decays to 0.
+    epochs : int or "auto", default "auto"
+        The most passes over the rows. "auto" gives 55 at 6,000 rows, fewer for more rows, and 120 at most.
+    batch_size : int or "auto", default "auto"
+        "auto" goes from 16 for up to 400 rows to 1,024 beyond 300,000.
+    dropout : float or "auto", default "auto"
+        The share of hidden units dropped in training. "auto" gives 0.05 or 0.1.
+    l2 : float, default 0
+        Adds `l2` times the sum of the squared weights to the loss.
+    weight_decay : float or "auto", default "auto"
+        Decoupled weight decay. "auto" gives 0.05 for AdamW, and otherwise 0.
+    batch_norm : bool, default False
+        Use batch normalisation in each hidden layer.
+    early_stopping : bool or "auto", default "auto"
+        Each member holds out a fold of the rows, and keeps its best epoch. "auto" turns it on from 40 rows.
+    members : int or "auto", default "auto"
+        The networks to average, at most 500. "auto" gives 12 for up to 50,000 rows, and then 6.
+    bins : int or "auto", default "auto"
+        Piecewise-linear bins for each numeric column, at most 256. "auto" shares them out by relevance, and
+        0 turns them off.
+    loss : {"auto", "squared", "absolute", "huber", "poisson", "quantile"}, default "auto"
+        Regression only. "auto" is the squared error.
+    quantile : float, optional
+        Regression only. Predict this quantile of the target, with the quantile loss.
+    min_frequency : int, default 3
+        A level or a word in fewer rows is not stored, and counts as unknown.
+    subject_offsets : bool, default True
+        Under a group split, store each group's code with an offset to its predictions.
+    drop_outliers : bool, default True
+        In a regression, leave out targets so extreme that they look like typing errors, with a warning.
+    clip : bool, default True
+        In a regression, keep predictions above 0, or within 0 and 1, if the targets pile up at that bound.
+    positive : label, optional
+        Two classes only. The positive one: by default the one that says yes, the larger number, or the rarer.
+    class_weight : dict or "balanced", optional
+        Classification only. `fit` weights the rows by class, so probabilities lean towards the heavy class.
+    threshold : float, default 0.5
+        Two classes only. Predict the positive one from this probability up. It can be changed after fitting.
+    costs : pair of float, optional
+        Two classes only. The costs of a false positive and of a false negative. The threshold with the
+        lowest cost on held-out rows is chosen.
+    min_precision, min_recall : float, optional
+        Two classes only. Choose the threshold that reaches this precision, or this recall, on held-out rows.
+    dtype : {"float32", "float64"}, default "float32"
+        The precision of training.
+    engine : {"keras", "numpy"}, default "keras"
+        What trains the members. "numpy" needs no TensorFlow, and so starts sooner.
+    n_jobs : int or None, default -1
+        Members to train at once, with -1 for all cores. The model does not depend on it.
+    random_state : int or RandomState, optional
+        The seed. In float64, one seed gives the same predictions from both engines.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray of str
+        Their names, if X had them. Later frames are then matched by name.
+    split_ : Split
+        How rows were held out: its `kind` ("random", "time" or "group"), `column` and `reason`.
+    histories_ : tuple of History
+        Each member's `loss` and `validation_loss`, epoch by epoch.
+    keras_model_ : keras.Model
+        A new stock Keras model with the trained weights. It takes `encode(X)`.
+    model_ : TableModel
+        The encoder and the members.
+    classes_ : ndarray
+        Classification only. The classes, sorted.
+    positive_, threshold_ : label and float, or None
+        Classification only. Of two classes, the positive one and the probability from which it is predicted.
     """
 
     model_: TableModel
@@ -92,117 +184,215 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         split: str = "auto",
         on_progress: OnProgress = None,
     ) -> Self:
-        """X is an array, or a frame that may hold text, dates and gaps.
+        """Fit the encoder and train the members. If this fails, the estimator stays as it was.
 
-        `time` and `group` name a column, or hold a value for each row. `on_progress` is called with the share
-        of the work that is done. Unless the fit succeeds, the estimator stays as it was.
+        Whatever is guessed or left out on the way is reported as a `DataWarning`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, features)
+            A pandas, polars or Arrow frame may hold categories, text and dates. Missing values are allowed.
+        y : array of shape (rows,)
+            The targets, none of them missing. A regressor also takes (rows, outputs).
+        sample_weight : array of shape (rows,), optional
+            Only the proportions matter. A row of weight 0 is left out.
+        time, group : str or array of shape (rows,), optional
+            A column of X, or a value for each row. Members then hold out stretches of time, or whole groups.
+        split : {"auto", "random"}, default "auto"
+            "auto" detects a time series or repeated subjects. "random" treats the rows as independent.
+        on_progress : callable, optional
+            Called with the share of the work that is done, from 0 to 1.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from keras_dnn import DNNRegressor
+        >>> X = pd.DataFrame({"shop": list("abcde") * 20, "price": range(100)})
+        >>> model = DNNRegressor(members=1, epochs=5, engine="numpy").fit(X, X.price % 7, group="shop")
+        >>> model.split_.kind
+        'group'
         """
-        config, wishes, notices = (
-            Config(**self.get_params()),
-            SplitRequest(time, group, split).check(),
-            list[Notice](),
-        )
-        if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        if pd.isna(np.asarray(y, object if isinstance(y, list) else None)).any():
-            raise InputError("y contains NaN or other missing values; leave those rows out.")
+        config = Config(**self.get_params())
+        request = SplitRequest(time, group, split)
+        request.check()
+
         frame = as_frame(X)
-        X = self._array(X, numeric=True) if frame is None else frame
-        check_consistent_length(X, y)
-        check_width(X.shape[1])
-        if not len(X):
-            raise InputError("X has no rows.")
-        task, truth, classes = self._targets(y)
-        outcome = y if truth.ndim == 1 else truth[:, 0]
-        columns = (
-            unnamed_columns(X.shape[1]) if frame is None else describe_frame(frame, notices.append, outcome)
-        )
-        name = getattr(y, "name", None)  # of a Series: `evaluate` then finds the answers in a file
-        target = target_column(name, classes) if isinstance(name, str) else None
-        weight = checked_weights(sample_weight, len(X))
-        check_memory(len(X), columns)
-        dataset = Dataset(columns, to_inputs(X, columns), truth, task, classes, target, weight, frame=frame)
+        notices: list[Notice] = []
+        dataset = self._to_dataset(X, frame, y, sample_weight, notices)
         dataset = with_positive(dataset, config.positive)
-        if config.class_weight is not None and classes is not None:  # as in scikit-learn, it weighs the rows
-            by_class = class_weights(config.class_weight, dataset)[dataset.truth]
-            by_class *= 1 if weight is None else weight
-            dataset = replace(dataset, weight=checked_weights(by_class, len(X)))
+        if config.class_weight is not None and dataset.classes is not None:
+            dataset = _weighted_by_class(dataset, config.class_weight)
             config = replace(config, class_weight=None)
 
-        ignored = [j for j, column in enumerate(columns) if column.kind == "ignored"]
-        unused = (
-            None
-            if frame is None
-            else frame.iloc[:, ignored].set_axis([columns[j].name for j in ignored], axis=1)
-        )
-        dataset, found = prepare(dataset, config, wishes, unused)
-        for notice in (*notices, *found, *split_notice(dataset)):
+        dataset, row_notices = prepare(dataset, config, request, _ignored_columns(dataset))
+        for notice in notices + row_notices + _split_notices(dataset.split):
             warn(notice)
-        model = fit(dataset, config, on_progress)
-        for notice in decision_notices(model, config, dataset):
-            warn(notice)
-        named = frame is not None and all(isinstance(label, str) for label in frame.columns)
-        return self._become(model, named)
 
-    def _become(self, model: TableModel, named: bool) -> Self:
-        """In one step, so that an interrupt cannot leave it half new."""
-        state = {name: value for name, value in vars(self).items() if name != "feature_names_in_"}
-        state |= {"model_": model, "n_features_in_": len(model.columns)}
+        model = fit(dataset, config, on_progress)
+        for notice in single_class_notices(model, config, dataset):
+            warn(notice)
+        named = frame is not None and all(isinstance(name, str) for name in frame.columns)
+        return self._set_model(model, named)
+
+    def _to_dataset(
+        self, X: Any, frame: pd.DataFrame | None, y: Any, sample_weight: Any, notices: list[Notice]
+    ) -> Dataset:
+        """Check the arguments of `fit`, and type X's columns. `frame` is X in pandas, if X is a frame."""
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        # In a list of strings, NumPy would turn NaN into the text "nan".
+        if pd.isna(np.asarray(y, object if isinstance(y, list) else None)).any():
+            raise InputError("y contains NaN or other missing values; leave those rows out.")
+        X = self._check_array(X, numeric=True) if frame is None else frame
+        check_consistent_length(X, y)
+        rows, width = X.shape
+        check_width(width)
+        if not rows:
+            raise InputError("X has no rows.")
+
+        task, truth, classes = self._targets(y)
+        if frame is None:
+            columns = unnamed_columns(width)
+        else:
+            first_target = y if truth.ndim == 1 else truth[:, 0]
+            columns = describe_frame(frame, notices.append, first_target)
+        name = getattr(y, "name", None)  # of a Series, by which `evaluate` finds the target in a file
+        target = target_column(name, classes) if isinstance(name, str) else None
+        weight = None if sample_weight is None else _check_sample_weight(sample_weight, rows)
+        check_memory(rows, columns)
+        return Dataset(columns, to_inputs(X, columns), truth, task, classes, target, weight, frame=frame)
+
+    def _set_model(self, model: TableModel, named: bool) -> Self:
+        """Set all fitted attributes in one assignment, so that Ctrl-C cannot leave a mix of old and new."""
+        state = vars(self) | {"model_": model, "n_features_in_": len(model.columns)}
+        state.pop("feature_names_in_", None)
         if named:
             state["feature_names_in_"] = np.array([column.name for column in model.columns], object)
         self.__dict__ = state
         return self
 
     def _targets(self, y: Any) -> tuple[str, Array, Array | None]:
-        """The task, the truth as a Dataset holds it, and the classes."""
+        """Check y, and return the task, the targets as a Dataset holds them, and the classes."""
         raise NotImplementedError
 
     def _model(self) -> TableModel:
-        if "model_" not in vars(self):
+        """Return the trained model, or raise NotFittedError."""
+        if "model_" not in vars(self):  # scikit-learn's check is slow beside predicting one row
             check_is_fitted(self, "model_")
         return self.model_
 
-    def _array(self, X: Any, numeric: bool) -> Array:
+    def _check_array(self, X: Any, numeric: bool) -> Array:
+        """Convert X to a dense 2-D array, with scikit-learn's checks and messages."""
         if issparse(X):
             if np.prod(X.shape, dtype=float) > MAX_SPARSE_CELLS:
                 raise InputError(
                     f"A sparse X may have at most {MAX_SPARSE_CELLS:,} cells; got shape {X.shape}."
                 )
             X = X.toarray()
-        finite = "allow-nan" if numeric else False
-        return np.asarray(
-            check_array(X, dtype="numeric" if numeric else None, ensure_all_finite=finite, estimator=self)
-        )
+        if numeric:
+            return check_array(X, ensure_all_finite="allow-nan", estimator=self)
+        return check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
 
     def _inputs(self, X: Any) -> Inputs:
-        """Columns are matched by name where both sides have names, and otherwise by position."""
-        model, frame = self._model(), as_frame(X)
+        """Convert X for the encoder, and warn of drift from the training data.
+
+        Columns are matched by name where both sides have names, and otherwise by position.
+        """
+        model = self._model()
         columns = model.columns
-        by_position = not hasattr(self, "feature_names_in_") and columns[0].name.startswith("column_")
-        if frame is None or (by_position and columns[0].name not in frame.columns):
-            frame = self._array(X, numeric=all(column.kind == "numeric" for column in columns))
-            if frame.shape[1] != len(columns):
+        data = as_frame(X)
+        fitted_without_names = not hasattr(self, "feature_names_in_") and columns[0].name.startswith(
+            "column_"
+        )
+        if data is None or (fitted_without_names and columns[0].name not in data.columns):
+            data = self._check_array(X, numeric=all(column.kind == "numeric" for column in columns))
+            if data.shape[1] != len(columns):
                 raise InputError(
-                    f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
                     f"{len(columns)} features as input."
                 )
-        inputs = to_inputs(frame, columns, warn)
-        if self.model_ not in FAMILIAR:
-            FAMILIAR[self.model_] = TrainingSummary(model)
-        for notice in DriftCounter(model, FAMILIAR[self.model_]).count(inputs).notices():
+        inputs = to_inputs(data, columns, warn)
+        if self.model_ not in TRAINING_SUMMARIES:
+            TRAINING_SUMMARIES[self.model_] = TrainingSummary(model)
+        drift = DriftCounter(model, TRAINING_SUMMARIES[self.model_])
+        for notice in drift.count(inputs).notices():
             warn(notice)
         return inputs
 
     def predict(self, X: Any) -> Array:
+        """Predict each row's class or number.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            The columns that `fit` had. Unseen levels and values far out of range give a `DataWarning`.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or (rows, outputs) for a regressor with several
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> from keras_dnn import DNNClassifier
+        >>> X, y = load_wine(return_X_y=True, as_frame=True)
+        >>> model = DNNClassifier(members=1, epochs=5, engine="numpy", random_state=0).fit(X, y)
+        >>> model.predict(X[:3]).shape
+        (3,)
+        """
         model = self._model()
         return model.predictions(model.outputs(self._inputs(X)))
 
     def reasons(self, X: Any) -> pd.DataFrame:
-        """How far each column moved each row's prediction from a typical row's."""
+        """Attribute each prediction to the columns, by integrated gradients from a typical row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            As in `predict`.
+
+        Returns
+        -------
+        DataFrame of shape (rows, columns in use)
+            In the target's units, or in log-odds of the positive class or, of several, the predicted one.
+            A row's effects add up to its difference from the typical row.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from keras_dnn import DNNRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> model = DNNRegressor(members=1, epochs=5, engine="numpy", random_state=0).fit(X, y)
+        >>> model.reasons(X).shape
+        (442, 10)
+        """
         return integrated_gradients(self._model(), self._inputs(X))
 
     def encode(self, X: Any) -> Array:
-        """The matrix that `keras_model_` takes."""
+        """Encode rows as the matrix that the members, and so `keras_model_`, take.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, encoded features)
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> from keras_dnn import DNNClassifier
+        >>> X, y = load_wine(return_X_y=True, as_frame=True)
+        >>> model = DNNClassifier(members=1, epochs=5, engine="numpy", random_state=0).fit(X, y)
+        >>> model.keras_model_.predict(model.encode(X), verbose=0).shape
+        (178, 3)
+        """
         return np.asarray(self._model().encoder.encode(self._inputs(X)), float)
 
     @property
@@ -211,7 +401,7 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         return self._model().histories
 
     @property
-    def split_(self) -> Any:
+    def split_(self) -> Split:
         """How the rows were found to depend on each other: its `kind`, `column` and `reason`."""
         return self._model().split
 
@@ -223,7 +413,21 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         return keras_model(self._model(), raw=False)
 
     def save(self, path: AnyPath) -> None:
-        """Write one .keras file, which `keras_dnn.load` and plain Keras both open."""
+        """Write the model to one file, which `keras_dnn.load` and plain Keras both open.
+
+        Parameters
+        ----------
+        path : str or Path
+            It must end in .keras.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> from keras_dnn import DNNClassifier
+        >>> X, y = load_wine(return_X_y=True, as_frame=True)
+        >>> model = DNNClassifier(members=1, epochs=5, engine="numpy", random_state=0).fit(X, y)
+        >>> model.save("wine.keras")
+        """
         save_model(self._model(), self.get_params(), path, named=hasattr(self, "feature_names_in_"))
         for notice in subject_notices(self.model_):
             warn(notice)
@@ -241,7 +445,7 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
             self.model_ = from_bytes(state["model_"]).model
 
     def __dir__(self) -> list[str]:
-        """scikit-learn, notebooks and editors try every attribute listed, which would build a Keras model."""
+        """Hide `keras_model_`: notebooks and editors try every attribute, which would load TensorFlow."""
         return [name for name in object.__dir__(self) if name != "keras_model_" and hasattr(self, name)]
 
     def __sklearn_tags__(self) -> Any:
@@ -250,14 +454,32 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+def _with_shared_docstring(cls: T) -> T:
+    """Insert DNNEstimator's description, parameters and attributes before a subclass's examples."""
+    shared = cleandoc(DNNEstimator.__doc__ or "").partition("\n\n")[2]  # without its first paragraph
+    cls.__doc__ = cleandoc(cls.__doc__ or "").replace("Examples\n", f"{shared}\n\nExamples\n")
+    return cls
+
+
+@_with_shared_docstring
 class DNNClassifier(ClassifierMixin, DNNEstimator):  # type: ignore[misc]
-    """An average of dense networks that classifies rows."""
+    """A scikit-learn classifier for tables, which averages dense neural networks.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from keras_dnn import DNNClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> model = DNNClassifier(members=2, epochs=10, engine="numpy", random_state=0).fit(X[:400], y[:400])
+    >>> model.score(X[400:], y[400:]) > 0.9
+    True
+    """
 
     __module__ = "keras_dnn"  # the name that a pickle holds, whichever file the class is in
 
     @property
     def classes_(self) -> Any:
-        """Sorted, as scikit-learn's scorers expect."""
+        """The classes, sorted as scikit-learn's scorers expect."""
         return np.sort(np.asarray(self._model().classes))
 
     @property
@@ -273,21 +495,40 @@ class DNNClassifier(ClassifierMixin, DNNEstimator):  # type: ignore[misc]
         return model.cutoff if model.task == "binary" else None
 
     def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`."""
+        """Predict each class's probability.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            A column for each of `classes_`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> from keras_dnn import DNNClassifier
+        >>> X, y = load_wine(return_X_y=True, as_frame=True)
+        >>> model = DNNClassifier(members=1, epochs=5, engine="numpy", random_state=0).fit(X, y)
+        >>> model.predict_proba(X[:5]).shape
+        (5, 3)
+        """
         model = self._model()
-        probabilities, order = (
-            model.probabilities(model.outputs(self._inputs(X))),
-            np.argsort(np.asarray(model.classes)),
-        )
-        return probabilities if (np.diff(order) > 0).all() else probabilities[:, order]
+        probabilities = model.probabilities(model.outputs(self._inputs(X)))
+        order = np.argsort(np.asarray(model.classes))
+        is_sorted = (np.diff(order) > 0).all()  # which spares a copy
+        return probabilities if is_sorted else probabilities[:, order]
 
     def _model(self) -> TableModel:
-        """A threshold that was given plays no part in training, so it may be changed afterwards."""
+        """Return the trained model with the current `threshold`, which may have been set after fitting."""
         model = super()._model()
-        was_chosen = any(getattr(self, name) is not None for name in ("costs", "min_precision", "min_recall"))
-        if self.threshold == model.threshold or (was_chosen and self.threshold == Config.threshold):
+        keeps_chosen = self.threshold == Config.threshold and chooses_threshold(vars(self))
+        if self.threshold == model.threshold or keeps_chosen:
             return model
-        return replace(model, threshold=share("threshold", self.threshold))
+        return replace(model, threshold=check_fraction("threshold", self.threshold))
 
     def _targets(self, y: Any) -> tuple[str, Array, Array | None]:
         # scikit-learn would turn nullable integers and booleans into floats.
@@ -296,21 +537,58 @@ class DNNClassifier(ClassifierMixin, DNNEstimator):  # type: ignore[misc]
         classes, codes = np.unique(y, return_inverse=True)
         if not 2 <= len(classes) <= MAX_CLASSES:
             raise InputError(f"y must have 2 to {MAX_CLASSES:,} classes; got {len(classes):,} class(es)")
-        return "binary" if len(classes) == 2 else "multiclass", codes, classes
+        task = "binary" if len(classes) == 2 else "multiclass"
+        return task, codes, classes
 
 
+@_with_shared_docstring
 class DNNRegressor(RegressorMixin, DNNEstimator):  # type: ignore[misc]
-    """An average of dense networks that predicts one or more numbers for each row."""
+    """A scikit-learn regressor for tables, which averages dense neural networks. It takes several outputs.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from keras_dnn import DNNRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = DNNRegressor(members=2, epochs=10, engine="numpy", random_state=0).fit(X[:300], y[:300])
+    >>> model.score(X[300:], y[300:]) > 0.4
+    True
+    """
 
     __module__ = "keras_dnn"
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
-        """A lower and an upper end for each row, which hold the truth in this share of rows."""
+        """Predict a range for each row, by conformal prediction from the errors on held-out rows.
+
+        It needs a single output, and a fit with early stopping.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            As in `predict`.
+        level : float, default 0.9
+            The share of rows whose range should hold the truth.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and the upper ends.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from keras_dnn import DNNRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> model = DNNRegressor(members=1, epochs=5, engine="numpy", random_state=0).fit(X, y)
+        >>> lower, upper = model.predict_interval(X, level=0.8).T
+        """
         return intervals(self._model(), self._inputs(X), level)
 
     def _targets(self, y: Any) -> tuple[str, Array, Array | None]:
         Y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        return "regression", Y.ravel() if Y.size == len(Y) else Y, None
+        if Y.size == len(Y):  # one output, perhaps as a column
+            Y = Y.ravel()
+        return "regression", Y, None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -319,44 +597,80 @@ class DNNRegressor(RegressorMixin, DNNEstimator):  # type: ignore[misc]
 
 
 def load(path: AnyPath) -> DNNEstimator:
-    """The fitted DNNClassifier or DNNRegressor in a model file. It predicts without TensorFlow."""
+    """Read a saved model. It predicts without TensorFlow.
+
+    Parameters
+    ----------
+    path : str or Path
+        A .keras file from an estimator's `save`, or from `keras-dnn train`.
+
+    Returns
+    -------
+    DNNClassifier or DNNRegressor
+        Fitted, and with the parameters that it was trained with.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from keras_dnn import DNNClassifier, load
+    >>> DNNClassifier(members=1, epochs=5, engine="numpy").fit(*load_wine(return_X_y=True)).save("wine.keras")
+    >>> load("wine.keras").classes_
+    array([0, 1, 2])
+    """
     return fitted_estimator(*read_saved(path))
 
 
 def fitted_estimator(
     model: TableModel, parameters: Mapping[str, Any], named: bool | None = None
 ) -> DNNEstimator:
+    """Wrap a trained model in an estimator. `named` says whether its columns came with names of their own."""
     if named is None:
-        named = not {column.name for column in model.columns} <= set(positional(len(model.columns) + 1))
+        default_names = set(positional(len(model.columns) + 1))  # of a headerless file, with its target
+        named = any(column.name not in default_names for column in model.columns)
     # A parameter that another version had plays no part in prediction, so it need not stand in the way.
     known = {name: parameters[name] for name in PARAMETERS if name in parameters}
-    if all(known.get(name) is None for name in ("costs", "min_precision", "min_recall")):
+    if not chooses_threshold(known):
         known["threshold"] = model.threshold
-    return (DNNRegressor if model.classes is None else DNNClassifier)(**known)._become(model, named)
+    estimator_class = DNNRegressor if model.classes is None else DNNClassifier
+    return estimator_class(**known)._set_model(model, named)
 
 
-def split_notice(dataset: Dataset) -> list[Notice]:
-    kind, column, reason = dataset.split
-    if kind == "random" or reason == AS_ASKED:
-        return []
-    return [
-        Notice(
-            f"The rows depend on each other through {column!r}: {reason}. The members validate by {kind}, ",
-            "and a random cross-validation would score too well. To treat them as independent, fit with ",
-            Option("split", "random"),
-            ".",
-            topic="split",
-            column=column,
-        )
-    ]
+def _weighted_by_class(dataset: Dataset, class_weight: Any) -> Dataset:
+    """Multiply each row's sample weight by its class's weight, as scikit-learn does."""
+    weight = class_weights(class_weight, dataset)[dataset.truth]
+    if dataset.weight is not None:
+        weight *= dataset.weight
+    return replace(dataset, weight=_check_sample_weight(weight, dataset.rows))
 
 
-def checked_weights(sample_weight: Any, rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    weight: Array = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+def _check_sample_weight(sample_weight: Any, rows: int) -> Array:
+    weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weight.shape != (rows,):
         raise InputError(f"sample_weight must have shape ({rows},); got {weight.shape}")
     if weight.min() < 0 or not weight.any():
         raise InputError("weights must not be negative, and must not be all zero")
     return weight
+
+
+def _ignored_columns(dataset: Dataset) -> pd.DataFrame | None:
+    """Select the frame's columns that are no features, such as identifiers. They may still set the split."""
+    if dataset.frame is None:
+        return None
+    names = {j: column.name for j, column in enumerate(dataset.columns) if column.kind == "ignored"}
+    return dataset.frame.iloc[:, list(names)].set_axis(list(names.values()), axis=1)
+
+
+def _split_notices(split: Split) -> list[Notice]:
+    """Say so if a split by time or by group was detected, since the caller's own validation may ignore it."""
+    if split.kind == "random" or split.reason == AS_ASKED:
+        return []
+    notice = Notice(
+        f"The rows depend on each other through {split.column!r}: {split.reason}. ",
+        f"The members validate by {split.kind}, and a random cross-validation would score too well. ",
+        "To treat the rows as independent, fit with ",
+        Option("split", "random"),
+        ".",
+        topic="split",
+        column=split.column,
+    )
+    return [notice]

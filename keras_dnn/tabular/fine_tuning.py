@@ -6,39 +6,67 @@ from dataclasses import replace
 from typing import Any
 
 from keras_dnn.errors import InputError
-from keras_dnn.tabular.estimators import fitted_estimator
+from keras_dnn.tabular.estimators import DNNEstimator, fitted_estimator, load
 from keras_dnn.tabular.export.graph import record_graph
-from keras_dnn.tabular.export.model_file import read_saved
 from keras_dnn.tabular.export.model_file.archive import WEIGHTS, opened
 from keras_dnn.tabular.export.model_file.hdf5 import check_finite, fill_by_name
 from keras_dnn.tabular.prediction import as_model
 
 
-def adopt(model: Any, tuned: Any) -> Any:
-    """An estimator like `model`, with the weights of `tuned`: its Keras model, live or as Keras saved it."""
+def adopt(model: Any, tuned: Any) -> DNNEstimator:
+    """Copy weights that were fine-tuned in Keras into a copy of the model that they came from.
+
+    Parameters
+    ----------
+    model : DNNClassifier, DNNRegressor or path
+        The original, fitted or saved. It is left as it is.
+    tuned : keras.Model or path
+        Its Keras model after more training, live or as Keras saved it. This is either `keras_model_`, or the
+        whole graph that Keras loads from the model file.
+
+    Returns
+    -------
+    DNNClassifier or DNNRegressor
+        It has no prediction intervals, since those were measured with the old weights.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from keras_dnn import DNNClassifier, adopt
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = DNNClassifier(members=1, epochs=5, engine="numpy", random_state=0).fit(X, y)
+    >>> network = model.keras_model_
+    >>> network.compile("sgd", "binary_crossentropy")
+    >>> history = network.fit(model.encode(X), y, verbose=0)
+    >>> adopt(model, network).score(X, y) > 0.9
+    True
+    """
     if isinstance(model, str | os.PathLike):
-        trained, parameters, named = read_saved(model)
-    else:
-        trained, parameters, named = as_model(model), model.get_params(), hasattr(model, "feature_names_in_")
-    # The errors on held-out rows were those of the old weights.
-    trained = replace(deepcopy(trained), conformal=None)
-    members = [node for node in record_graph(trained, raw=False).nodes if node.weights and node.trainable]
+        model = load(model)
+    trained = replace(deepcopy(as_model(model)), conformal=None)
+    # The graph's weights are views of the members' parameters, so setting them changes `trained`.
+    nodes = [node for node in record_graph(trained, raw=False).nodes if node.weights and node.trainable]
     if isinstance(tuned, str | os.PathLike):
         try:
             with opened(tuned, ours=False) as archive:
-                fill_by_name(archive.read(WEIGHTS), members)
+                fill_by_name(archive.read(WEIGHTS), nodes)
         except InputError as error:
             raise error.after(f"cannot take this model's weights from {tuned}: ") from error
-    elif not hasattr(tuned, "layers"):
-        raise TypeError(f"Give a Keras model, or the path of a saved one; got {type(tuned).__name__}.")
+    elif hasattr(tuned, "layers"):
+        _copy_from_layers(tuned.layers, nodes)
     else:
-        layers = {layer.name: layer for layer in tuned.layers}
-        for node in members:
-            values = layers[node.name].get_weights() if node.name in layers else []
-            if [v.shape for v in values] != [weight.get().shape for weight in node.weights]:
-                raise InputError(f"The Keras model has no layer {node.name} of this model's size.")
-            for weight, array in zip(node.weights, values, strict=True):
-                weight.set(array)
+        raise TypeError(f"Give a Keras model, or the path of a saved one; got {type(tuned).__name__}.")
     for member in trained.members:
         check_finite(member.parameters)
-    return fitted_estimator(trained, parameters, named)
+    return fitted_estimator(trained, model.get_params(), named=hasattr(model, "feature_names_in_"))
+
+
+def _copy_from_layers(layers: list[Any], nodes: list[Any]) -> None:
+    """Set each node's weights from the Keras layer of the same name."""
+    by_name = {layer.name: layer for layer in layers}
+    for node in nodes:
+        arrays = by_name[node.name].get_weights() if node.name in by_name else []
+        if [array.shape for array in arrays] != [weight.get().shape for weight in node.weights]:
+            raise InputError(f"The Keras model has no layer {node.name} of this model's size.")
+        for weight, array in zip(node.weights, arrays, strict=True):
+            weight.set(array)

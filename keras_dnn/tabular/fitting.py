@@ -1,13 +1,13 @@
-"""From a Dataset to a model: encode, train the members, and calibrate on the rows that they held out."""
+"""`fit`: encode a Dataset, train the ensemble's members, and calibrate on the rows that they held out."""
 
 from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
 
-from keras_dnn.errors import InputError, Notice, Option
+from keras_dnn.errors import Notice, Option
 from keras_dnn.progress import OnProgress, stages
-from keras_dnn.tabular.config import DECISIONS, Config
+from keras_dnn.tabular.config import DECISIONS, Config, chooses_threshold
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.ensemble.averaging import Member
 from keras_dnn.tabular.ensemble.calibration import (
@@ -32,10 +32,14 @@ from keras_dnn.tabular.preprocessing.trend import trend_at
 from scratch_ref import Architecture
 from scratch_ref.notation import Array
 
-FOLD_ROWS = 10_000  # a member validates on about this many rows at most
-PILE_SHARE = 0.1
-FIRST_LOOK, LONG_LOOK = 200, 20_000  # rows. The first few mostly show two decisions.
-GOING_ON_RATE = 0.003  # low enough that a trained member keeps what it knows
+# A member validates on about this many rows at most. More would slow each epoch, and hardly steady its loss.
+MAX_VALIDATION_ROWS = 10_000
+# This share of targets at exactly 0 makes 0 a bound. Any lower, and targets that could go below are clipped.
+POINT_MASS_SHARE = 0.1
+# Rows to look for two different predictions in. The small sample is quick, and usually settles it.
+DECISION_SAMPLES = (200, 20_000)
+# Higher would adapt to new rows sooner, but a trained member would forget what it knows.
+WARM_START_LEARNING_RATE = 0.003
 
 
 def fit(
@@ -46,160 +50,193 @@ def fit(
     start: TableModel | None = None,
     baseline: bool = False,
     for_scoring: bool = False,
+    intervals: bool = True,
 ) -> TableModel:
-    """Given a model to `start` from, its members go on training, and its encoding stays."""
-    check_target(dataset, config)
-    random, recipe = config.random(), Defaults(config, dataset.rows, for_scoring)
-    if for_scoring:  # a level has fewer rows in a fold than in the table
-        config = replace(config, min_frequency=max(round(config.min_frequency * (1 - 1 / FOLDS)), 1))
+    """Fit the encoder and an ensemble of networks on all the rows of a Dataset.
+
+    `start` is a model whose encoder stays and whose members train on. `baseline` also fits a linear model to
+    compare with. `for_scoring` says that the model is only scored, in cross-validation, so its members may
+    all hold out the same rows. `intervals` fits a regression's prediction intervals on the held-out rows.
+    """
+    config.check_target(dataset)
+    random = config.random()
+    defaults = Defaults(config, dataset.rows, for_scoring)
+
+    # Encode the rows, and plan each member's training.
     if start is None:
         encoding = fit_encoder(dataset, config, random)
-        trend, subject = encoding.trend, None
+        trend = encoding.trend
         offset = trend_at(trend, encoding.encoder, encoding.numbers)
         encoded = Encoded(dataset, encoding.encoder, encoding.numbers, config.dtype, config.loss, offset)
-        jobs = new_jobs(recipe, encoding, encoded, random)
+        validation_rows = _validation_rows(defaults, dataset, random)
+        jobs = _new_jobs(defaults, encoding, encoded, validation_rows, random)
+        offsets = None
     else:
-        encoded, earlier, trend, subject = going_on(start, dataset, config, random)
-        jobs = further_jobs(recipe, earlier, encoded, validation_folds(recipe, dataset, random), random)
-    linear = fit_baseline(dataset, encoded, trend, jobs[0].arch, random) if baseline else None
-    results = train_in_turn(recipe, jobs, encoded, on_progress)
+        encoded, members, trend, offsets = going_on(start, dataset, config, random)
+        validation_rows = _validation_rows(defaults, dataset, random)
+        jobs = _warm_start_jobs(defaults, members, encoded, validation_rows, random)
 
-    if recipe.in_rounds and len(jobs[0].validation_rows):
-        results = weight_members(results, len(recipe.styles), encoded)
-        results = results if dataset.classes is None else temperature_scaling(results, encoded)
-    members = (result.member.rescaled(encoded.shift, encoded.spread) for result in results)
+    # Train the baseline and the members.
+    arch = jobs[0].arch
+    linear_baseline = fit_baseline(dataset, encoded, trend, arch, random) if baseline else None
+    results = _train_members(defaults, jobs, encoded, on_progress)
+
+    # Weight and calibrate the members on the rows that they held out.
+    if defaults.in_rounds and len(validation_rows[0]):
+        results = weight_members(results, len(defaults.styles), encoded)
+        if dataset.classes is not None:
+            results = temperature_scaling(results, encoded)
+    threshold = float(config.threshold)
+    if chooses_threshold(config.parameters):
+        threshold = choose_threshold(config, out_of_fold(results, encoded))
+
     model = TableModel(
         encoded.encoder,
-        tuple(members),
+        tuple(result.member.rescaled(encoded.shift, encoded.spread) for result in results),
         dataset.classes,
         dataset.target,
-        bounds=bounds_of(dataset, config),
-        threshold=float(config.threshold),
+        bounds=_prediction_bounds(dataset, config),
+        threshold=threshold,
         preference=tuple(class_weights(config.class_weight, dataset).tolist()) if config.class_weight else (),
         histories=tuple(result.history for result in results),
-        baseline=linear,
-        guess=tuple(guess_of(dataset, jobs[0].arch).tolist()),
+        baseline=linear_baseline,
+        guess=tuple(_best_constant(dataset, arch).tolist()),
         split=dataset.split,
         fingerprint=dataset.fingerprint,
         spellings=spellings_of(dataset),
     )
     if start:
         model = with_memory_of(start, model, dataset)
-    held_out = out_of_fold(results, encoded)
-    model = replace(model, threshold=choose_threshold(config, held_out))
-    if not for_scoring:
-        model = replace(model, conformal=fit_intervals(model, held_out))
-    if config.subject_offsets and not start:
-        subject = subject_offsets(model, dataset)
-    return with_linear_part(model, trend, edge_slopes(model, encoded, trend, random), subject)
+    elif config.subject_offsets:
+        offsets = subject_offsets(model, dataset)
+    if intervals and dataset.task == "regression":
+        model = replace(model, conformal=fit_intervals(model, out_of_fold(results, encoded)))
+
+    # Add the linear layer beside the members: a trend, slopes beyond the training range, and group offsets.
+    return with_linear_part(model, trend, edge_slopes(model, encoded, trend, random), offsets)
 
 
-def check_target(dataset: Dataset, config: Config) -> None:
-    config.check_task(dataset.task, 0 if dataset.classes is None else len(dataset.classes))
-    if config.loss == "poisson" and (dataset.truth.min() < 0 or not dataset.targets().any(axis=0).all()):
-        raise InputError(Option("loss", "poisson"), " needs a target that is never negative, and not all 0.")
+def _validation_rows(defaults: Defaults, dataset: Dataset, random: np.random.Generator) -> list[Array]:
+    """Choose the rows that each member holds out for early stopping, or none if that is off."""
+    count = FOLDS if dataset.split.kind == "time" else defaults.folds
+    fold_of_row = assign_folds(dataset, random, max(count, dataset.rows // MAX_VALIDATION_ROWS))
+    if not defaults.early_stopping:
+        return [np.empty(0, np.intp)] * defaults.members
+    folds = [np.flatnonzero(fold_of_row == k) for k in range(count)]
+    return [folds[defaults.fold_of(member) % count] for member in range(defaults.members)]
 
 
-def new_jobs(
-    recipe: Defaults, encoding: Encoding, encoded: Encoded, random: np.random.Generator
+def _new_jobs(
+    defaults: Defaults,
+    encoding: Encoding,
+    encoded: Encoded,
+    validation_rows: list[Array],
+    random: np.random.Generator,
 ) -> list[Job]:
-    dataset, folds, jobs = encoded.dataset, validation_folds(recipe, encoded.dataset, random), []
-    sample = encoded.matrix(
-        np.arange(0, dataset.rows, dataset.rows * encoding.encoder.width // SAMPLE_CELLS + 1)
-    )
+    """Plan the training of new members, which take turns in style."""
+    dataset = encoded.dataset
+    step = dataset.rows * encoding.encoder.width // SAMPLE_CELLS + 1
+    sample = encoded.matrix(np.arange(0, dataset.rows, step))
     # A forecast breaks the correlations among a calendar's columns, and whitening would magnify that.
     may_whiten = dataset.split.kind != "time"
-    lenses = {
-        style: input_scaling_for(style, recipe.config, encoding, sample, may_whiten)
-        for style in recipe.styles
+    scalings = {
+        style: input_scaling_for(style, defaults.config, encoding, sample, may_whiten)
+        for style in defaults.styles
     }
-    for k, seed in enumerate(random.integers(2**31, size=recipe.members).tolist()):
-        style = recipe.styles[k % len(recipe.styles)]
-        arch = recipe.architecture(style, len(lenses[style].gains), dataset.outputs, dataset.task)
-        settings, fold = recipe.settings(style.learning_rate, arch), folds[k]
-        jobs.append(Job(arch, settings, style.initializer, seed, lenses[style], fold))
+    seeds = random.integers(2**31, size=defaults.members).tolist()
+    jobs = []
+    for style, seed, rows in zip(cycle(defaults.styles), seeds, validation_rows):
+        scaling = scalings[style]
+        arch = defaults.architecture(style, len(scaling.gains), dataset.outputs, dataset.task)
+        settings = defaults.settings(style.learning_rate, arch)
+        jobs.append(Job(arch, settings, style.initializer, seed, scaling, rows))
     return jobs
 
 
-def further_jobs(
-    recipe: Defaults, members: list[Member], encoded: Encoded, folds: list[Array], random: np.random.Generator
+def _warm_start_jobs(
+    defaults: Defaults,
+    members: list[Member],
+    encoded: Encoded,
+    validation_rows: list[Array],
+    random: np.random.Generator,
 ) -> list[Job]:
-    width, jobs = encoded.encoder.width, []
-    for k, member in enumerate(members):
-        arch, parameters, _ = member.rescaled(-encoded.shift / encoded.unit, 1 / encoded.unit)
-        settings, seed = recipe.settings(GOING_ON_RATE, arch), int(random.integers(2**31))
-        jobs.append(Job(arch, settings, parameters, seed, InputScaling(np.ones(width)), folds[k]))
+    """Plan the further training of trained members, from their weights."""
+    unscaled = InputScaling(np.ones(encoded.encoder.width))  # their own scaling is already in their weights
+    jobs = []
+    for member, rows in zip(members, validation_rows, strict=True):
+        # A saved member predicts in the target's units, but trains on the standardised target.
+        member = member.rescaled(-encoded.shift / encoded.unit, 1 / encoded.unit)
+        settings = defaults.settings(WARM_START_LEARNING_RATE, member.arch)
+        seed = int(random.integers(2**31))
+        jobs.append(Job(member.arch, settings, member.parameters, seed, unscaled, rows))
     return jobs
 
 
-def train_in_turn(
-    recipe: Defaults, jobs: list[Job], encoded: Encoded, on_progress: OnProgress
+def _train_members(
+    defaults: Defaults, jobs: list[Job], encoded: Encoded, on_progress: OnProgress
 ) -> list[Trained]:
-    """A first round finds how many epochs each style needs, and the others then plan for as many."""
-    count = len(recipe.styles)
-    if not recipe.scouts:
-        return train_members(jobs, encoded, recipe, on_progress)
-    first, then = stages([count, len(jobs) - count], on_progress)
-    scouts = train_members(jobs[:count], encoded, recipe, first)
-    others = [
-        job._replace(settings=recipe.after(scout.history, job.settings))
-        for job, scout in zip(jobs[count:], cycle(scouts))
+    """Train the members. One of each style may go first, to find how many epochs the others need."""
+    if not defaults.scouts:
+        return train_members(jobs, encoded, defaults, on_progress)
+    count = len(defaults.styles)
+    report_first, report_rest = stages([count, len(jobs) - count], on_progress)
+    first_round = train_members(jobs[:count], encoded, defaults, report_first)
+    rest = [
+        job._replace(settings=defaults.after(same_style.history, job.settings))
+        for job, same_style in zip(jobs[count:], cycle(first_round))
     ]
-    return scouts + train_members(others, encoded, recipe, then)
+    return first_round + train_members(rest, encoded, defaults, report_rest)
 
 
-def validation_folds(recipe: Defaults, dataset: Dataset, random: np.random.Generator) -> list[Array]:
-    """The rows that each member validates on."""
-    count = FOLDS if dataset.split.kind == "time" else recipe.folds
-    fold = assign_folds(dataset, random, max(count, dataset.rows // FOLD_ROWS))
-    rows = [np.flatnonzero((fold == k) & recipe.early_stopping) for k in range(count)]
-    return [rows[recipe.fold_of(member) % count] for member in range(recipe.members)]
-
-
-def bounds_of(dataset: Dataset, config: Config) -> tuple[float, ...]:
+def _prediction_bounds(dataset: Dataset, config: Config) -> tuple[float, ...]:
     """Bound the predictions at 0, or at 0 and 1, if the targets pile up there as claims or shares do."""
     if dataset.classes is not None or config.is_linear or not config.clip or dataset.truth.min() < 0:
         return ()
     targets = dataset.targets().T
-    if dataset.truth.max() <= 1 and all(piles_up(y, 0) or piles_up(y, 1) for y in targets):
+    if dataset.truth.max() <= 1 and all(_has_point_mass(y, 0) or _has_point_mass(y, 1) for y in targets):
         return (0.0, 1.0)
-    return (0.0,) if all(piles_up(y, 0) for y in targets) else ()
+    if all(_has_point_mass(y, 0) for y in targets):
+        return (0.0,)
+    return ()
 
 
-def piles_up(values: Array, bound: float) -> bool:
-    """Whether many values equal the bound, or clearly more than equal the nearest other value."""
+def _has_point_mass(values: Array, bound: float) -> bool:
+    """Test whether many values equal the bound, or clearly more than equal the nearest other value."""
     distance = np.abs(values - bound)
     at_bound = np.count_nonzero(distance == 0)
-    beside = np.count_nonzero(distance == distance[distance > 0].min(initial=np.inf))
-    return bool(at_bound >= PILE_SHARE * len(values) or at_bound - beside > 3 * np.sqrt(at_bound + beside))
+    at_nearest = np.count_nonzero(distance == distance[distance > 0].min(initial=np.inf))
+    standard_error = np.sqrt(at_bound + at_nearest)  # of the difference of two Poisson counts
+    return bool(at_bound >= POINT_MASS_SHARE * len(values) or at_bound - at_nearest > 3 * standard_error)
 
 
-def decision_notices(model: TableModel, config: Config, dataset: Dataset) -> list[Notice]:
-    """Say so if a classifier gives every training row the same label."""
-    if model.classes is None:
-        return []
-    for rows in (FIRST_LOOK, LONG_LOOK):
-        sample = dataset.inputs.take(slice(None, None, dataset.rows // rows + 1))
-        choices = np.unique(model.choices(model.outputs(sample)))
-        if len(choices) > 1:
-            return []
-    labels = labels_of(model)
-    parts: list[str | Option] = [f"The model predicts {labels[choices[0]]!r} for every row. "]
-    if model.task == "binary":
-        parts.append(f"The positive class is {labels[1]!r}, and the threshold is {model.cutoff:.2g}. Check ")
-        parts += [Option("positive"), " and ", [*config.changed(*DECISIONS), Option("threshold")][0], "."]
-    else:
-        parts += ["To favour the other classes, use ", Option("class_weight"), "."]
-    return [Notice(*parts, topic="one decision")]
-
-
-def guess_of(dataset: Dataset, arch: Architecture) -> Array:
-    """The one answer for all rows that has the least loss."""
+def _best_constant(dataset: Dataset, arch: Architecture) -> Array:
+    """Compute the constant prediction with the least loss: a quantile, the mean, or the class shares."""
     if arch.loss in ("absolute", "quantile"):
         return np.quantile(
             dataset.targets(), arch.quantile, axis=0, weights=dataset.weight, method="inverted_cdf"
         )
     if dataset.classes is None:
-        return np.asarray(np.average(dataset.targets(), axis=0, weights=dataset.weight))
+        return np.average(dataset.targets(), axis=0, weights=dataset.weight)
+    # A class that these rows lack keeps a small share, or its log loss would be infinite.
     counts = np.bincount(dataset.truth, dataset.weight, len(dataset.classes)) + 0.01
-    return np.asarray(counts / counts.sum())[-dataset.outputs :]
+    shares = counts / counts.sum()
+    return shares[1:] if dataset.task == "binary" else shares
+
+
+def single_class_notices(model: TableModel, config: Config, dataset: Dataset) -> list[Notice]:
+    """Say so if a classifier predicts the same class for every training row."""
+    if model.classes is None:
+        return []
+    for size in DECISION_SAMPLES:
+        sample = dataset.inputs.take(slice(None, None, dataset.rows // size + 1))
+        predicted = np.unique(model.choices(model.outputs(sample)))
+        if len(predicted) > 1:
+            return []
+    labels = labels_of(model)
+    text = f"The model predicts {labels[predicted[0]]!r} for every row. "
+    remedy: list[str | Option] = ["To favour the other classes, use ", Option("class_weight")]
+    if model.task == "binary":
+        text += f"The positive class is {labels[1]!r}, and the threshold is {model.cutoff:.2g}. "
+        given = config.changed(*DECISIONS) or [Option("threshold")]
+        remedy = ["Check ", Option("positive"), " and ", given[0]]
+    return [Notice(text, *remedy, ".", topic="one decision")]

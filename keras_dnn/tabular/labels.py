@@ -1,4 +1,7 @@
-"""A class has two forms: its value in Python, such as 1 or True, and its label, as a file spells it."""
+"""Class labels, the positive class, class weights, and the spellings of categorical levels.
+
+A class has two forms: its value in Python, such as 1 or True, and its label, as a file spells it.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from keras_dnn.errors import InputError
 from keras_dnn.tables import Column, level_name, listing, name_in
@@ -21,7 +23,7 @@ WHOLE_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,17})(\.0+)?", re.ASCII)
 
 
 def classes_of(labels: Sequence[str]) -> Array:
-    """Whole numbers, True and False become what they look like, unless that would merge two labels."""
+    """Convert labels to integers or booleans if all look like them, unless that would merge two labels."""
     values: list[object] = []
     if all(WHOLE_NUMBER.fullmatch(label) for label in labels):
         values = [int(label.partition(".")[0]) for label in labels]
@@ -31,50 +33,65 @@ def classes_of(labels: Sequence[str]) -> Array:
 
 
 def target_column(name: str, classes: Array | None) -> Column:
-    """How to read the answers from a file, for a model that was not trained on one."""
+    """Describe a target that came as an array, so that it can be read from a file later."""
     if classes is None:
         return Column(name, "numeric")
     is_boolean = classes.dtype.kind == "b" or set(classes.tolist()) == {0, 1}
     labels = tuple(map(str, classes))
-    are_alike = len(set(map(level_name, labels))) < len(labels)
-    return Column(name, "categorical", boolean=is_boolean, exact_spelling=are_alike, labels=labels)
+    differ_only_in_spelling = len(set(map(level_name, labels))) < len(labels)
+    return Column(
+        name, "categorical", boolean=is_boolean, exact_spelling=differ_only_in_spelling, labels=labels
+    )
 
 
-def with_positive(dataset: Dataset, positive: object) -> Dataset:
-    """Put the positive one of two classes second: the one asked for, or else by spelling and rarity."""
-    if dataset.classes is None or dataset.task != "binary":
-        return dataset
-    target = dataset.target or target_column("y", dataset.classes)
-    if positive is None:
-        second = class_order(target.labels, np.bincount(dataset.truth, minlength=2))[1]
-    else:
-        second = find_label(target, positive)
-    if second == 1:
-        return dataset
-    swapped = dataset.target and replace(target, labels=target.labels[::-1])
-    return replace(dataset, classes=dataset.classes[::-1], truth=1 - dataset.truth, target=swapped)
+def target_of(source: TableModel | Dataset) -> Column:
+    """Return the target column of a model or a dataset. One that has no name is called y."""
+    return source.target or target_column("y", source.classes)
 
 
 def labels_of(model: TableModel) -> tuple[str, ...]:
-    """In the order of the classes; none for regression."""
-    return (model.target or target_column("", model.classes)).labels
+    """Return a model's labels in the order of its classes. A regression has none."""
+    return target_of(model).labels
+
+
+def with_positive(dataset: Dataset, positive: object) -> Dataset:
+    """Put the positive one of two classes second. Unless it is named, spelling and rarity decide."""
+    if dataset.classes is None or dataset.task != "binary":
+        return dataset
+    target = target_of(dataset)
+    if positive is None:
+        position = class_order(target.labels, np.bincount(dataset.truth, minlength=2))[1]
+    else:
+        position = find_label(target, positive)
+    if position == 1:
+        return dataset
+    swapped = replace(target, labels=target.labels[::-1]) if dataset.target else None
+    return replace(dataset, classes=dataset.classes[::-1], truth=1 - dataset.truth, target=swapped)
 
 
 def find_label(target: Column, wanted: object) -> int:
-    """The position of a class, however it was typed."""
+    """Find the position of a class among the target's labels, however it was typed."""
     names = [name_in(target, label) for label in target.labels]
-    if (name := name_in(target, str(wanted))) not in names:
+    name = name_in(target, str(wanted))
+    if name not in names:
         known = listing([repr(label) for label in target.labels], most=20)
         raise InputError(f"The target {target.name!r} has no label {wanted!r}. Its labels are {known}.")
     return names.index(name)
 
 
+def weights_by_class(weights_by_label: Mapping[Any, float], dataset: Dataset) -> dict[Any, float]:
+    """Key class weights by the classes' values, such as 1, where the user may have typed labels, as "1"."""
+    classes = np.asarray(dataset.classes).tolist()
+    target = target_of(dataset)
+    return {classes[find_label(target, label)]: weight for label, weight in weights_by_label.items()}
+
+
 def class_weights(class_weight: Any, dataset: Dataset) -> Array:
-    """A weight for each class, in their order."""
-    classes = [] if dataset.classes is None else dataset.classes.tolist()
+    """Turn a mapping, or "balanced", into a weight for each class in their order."""
+    classes = np.asarray(dataset.classes).tolist()
     if not isinstance(class_weight, Mapping):
         counts = np.bincount(dataset.truth, dataset.weight, len(classes))
-        return np.asarray(counts.sum() / len(classes) / np.where(counts > 0, counts, counts.max()))
+        return counts.sum() / len(classes) / np.where(counts > 0, counts, counts.max())
     unknown = [label for label in class_weight if label not in classes]
     if unknown and not set(classes) <= class_weight.keys():  # a fold may well lack a class
         raise InputError(f"class_weight must name classes among {classes}; got {unknown[0]!r}")
@@ -85,34 +102,30 @@ def class_weights(class_weight: Any, dataset: Dataset) -> Array:
 
 
 def spellings_of(dataset: Dataset) -> dict[str, dict[str, str]]:
-    """The training cells that differ from their level by more than the case of A to Z."""
-    found = {}
-    for column in dataset.columns if dataset.frame is not None else ():
-        if column.kind == "categorical" and dataset.frame is not None and column.name in dataset.frame:
+    """Map each category's training cells to their level, where they differ by more than ASCII case."""
+    if dataset.frame is None:
+        return {}
+    spellings = {}
+    for column in dataset.columns:
+        if column.kind == "categorical" and column.name in dataset.frame:
             cells = dataset.frame[column.name]
-            if cells.dtype == object:  # it may hold lists, which cannot be hashed
-                cells = cells[[isinstance(cell, str) for cell in cells]]
-            cells = (cell for cell in pd.unique(cells) if isinstance(cell, str))
-            found[column.name] = _other_spellings(column, cells)
-    return found
+            if cells.dtype != object:  # objects may be lists, which cannot be hashed
+                cells = cells.unique()
+            texts = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
+            spellings[column.name] = _other_spellings(column, texts)
+    return spellings
 
 
 def with_usual_spellings(model: TableModel) -> TableModel:
-    """List the other ways to write each stored level, since a saved graph can only lower A to Z."""
+    """Add the common ways to write each stored level, since an exported graph can only lower ASCII case."""
     columns = {column.name: column for column in model.columns}
     spellings = {}
     for category in model.encoder.categories:
         column = columns[category.name]
         cells = [*MISSING_TEXT, *TRUTH, *column.missing, "na", " "]
         for level in category.levels:
-            cells += [
-                f" {level}",
-                f"{level} ",
-                f"{level}.0",
-                level.upper(),
-                level.title(),
-                level.capitalize(),
-            ]
+            cells += [f" {level}", f"{level} ", f"{level}.0"]
+            cells += [level.upper(), level.title(), level.capitalize()]
         found = _other_spellings(column, sorted(cells)) | model.spellings.get(category.name, {})
         stored = model.encoder.levels(category.name)
         spellings[category.name] = {cell: level for cell, level in found.items() if level in stored}
@@ -120,7 +133,9 @@ def with_usual_spellings(model: TableModel) -> TableModel:
 
 
 def _other_spellings(column: Column, cells: Iterable[str]) -> dict[str, str]:
-    """Map each cell, as a saved graph sees it, to its level where the two differ."""
-    seen_as = str if column.exact_spelling else lambda cell: lowered(cell).decode()
-    levels = {seen_as(cell): name_in(column, cell) or "" for cell in cells}
+    """Map each cell, as an exported graph sees it, to its level where the two differ."""
+    levels = {}
+    for cell in cells:
+        seen_as = cell if column.exact_spelling else lowered(cell).decode()
+        levels[seen_as] = name_in(column, cell) or ""
     return {cell: level for cell, level in levels.items() if cell != level}

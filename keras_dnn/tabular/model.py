@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.tables import Column
-from keras_dnn.tabular.dataset import THE_WEIGHTS, Split
+from keras_dnn.tabular.dataset import WEIGHT_REASON, Split
 from keras_dnn.tabular.ensemble.averaging import Ensemble, Member, average
 from keras_dnn.tabular.model_selection.duplicates import Fingerprint
 from keras_dnn.tabular.preprocessing.encoder import Encoder, clip
@@ -20,37 +20,50 @@ from keras_dnn.threads import in_parts, one_blas_thread
 from scratch_ref import History
 from scratch_ref.notation import Array
 
-PART_ROWS = 512, 2048  # enough to be worth a thread, and few enough that Ctrl-C need not wait
-SAMPLE_ROWS = 200
-LONG_ROWS, ROUNDING = 8192, 4e-7  # so many rows go through in float32, if a sample moves by no more than this
+# A thread's chunk of rows: enough to be worth a thread, and few enough that Ctrl-C need not wait.
+MIN_CHUNK_ROWS = 512
+MAX_CHUNK_ROWS = 2048
+# From here, float32 saves more time than it takes to test it on a sample of the rows.
+FLOAT32_ROWS = 8192
+FLOAT32_SAMPLE_ROWS = 200
+FLOAT32_TOLERANCE = 4e-7  # a few roundings. Any looser, and a prediction would visibly depend on its batch.
 
 
 class ConformalIntervals(NamedTuple):
-    """How far the truth lay from ŷ on held-out rows, in units of each row's likely error."""
+    """Normalised conformal intervals: a model of each row's likely error, and quantiles of held-out errors.
+
+    The quantiles are in units of the likely error. `inspection/intervals.py` fits them.
+    """
 
     knots: tuple[float, ...]  # values of ŷ
     sizes: tuple[float, ...]  # the mean error at each
     slopes: tuple[float, ...]  # of the error's logarithm, in the inputs
-    limits: tuple[float, ...]  # of what those slopes add up to
+    limits: tuple[float, ...]  # the least and the most that those slopes may add up to
     quantiles: tuple[float, ...]  # evenly spaced from 0 to 1, for one group of rows after another
     cuts: tuple[float, ...] = ()  # the values of ŷ between the groups
 
     def offsets(self, matrix: Array, outputs: Array, level: float) -> Array:
-        """Give the distance from ŷ to each end of the interval, as (rows, 2)."""
-        tilt = (matrix[:, : len(self.slopes)] @ np.array(self.slopes)).clip(*self.limits)
-        likely_error = np.interp(outputs[:, 0], self.knots, self.sizes) * np.exp(tilt - np.mean(self.limits))
+        """Compute the distance from ŷ to each end of the interval, as (rows, 2)."""
+        predictions = outputs[:, 0]
+        log_factor = (matrix[:, : len(self.slopes)] @ np.array(self.slopes)).clip(*self.limits)
+        factor = np.exp(log_factor - np.mean(self.limits))
+        likely_error = np.interp(predictions, self.knots, self.sizes) * factor
+
         by_group = np.reshape(self.quantiles, (len(self.cuts) + 1, -1))
-        shares = np.linspace(0, 1, by_group.shape[1])
-        ends = np.array([np.interp([(1 - level) / 2, (1 + level) / 2], shares, group) for group in by_group])
-        return np.asarray(likely_error[:, None] * ends[np.searchsorted(self.cuts, outputs[:, 0])])
+        levels = np.linspace(0, 1, by_group.shape[1])
+        tails = [(1 - level) / 2, (1 + level) / 2]
+        ends = np.array([np.interp(tails, levels, quantiles) for quantiles in by_group])
+        return likely_error[:, None] * ends[np.searchsorted(self.cuts, predictions)]
 
 
 @dataclass(frozen=True, eq=False)
 class TableModel:
+    """An encoder and an ensemble of networks, with the rule that turns their output ŷ into a prediction."""
+
     encoder: Encoder
     members: tuple[Member, ...]
     classes: Array | None = None  # in the order of the outputs; of two, the second is the positive one
-    target: Column | None = None  # how to read the answers from a file
+    target: Column | None = None  # how to read the targets from a file
     linear_part: Member | None = None  # added to the members' average, or to its logits
     bounds: tuple[float, ...] = ()  # the least ŷ and, if there are two, the greatest
     threshold: float = 0.5
@@ -59,10 +72,10 @@ class TableModel:
     # What training leaves for scoring and for reports.
     histories: tuple[History, ...] = ()  # one for each member
     baseline: Member | None = None  # the linear model that `train` fitted on the same rows
-    guess: tuple[float, ...] = ()  # ŷ for someone who sees no feature
+    guess: tuple[float, ...] = ()  # the best constant ŷ, which ignores the features
     split: Split = field(default_factory=Split)
     fingerprint: Fingerprint | None = None
-    earlier_fingerprints: tuple[Fingerprint, ...] = ()  # of the models that it went on from
+    earlier_fingerprints: tuple[Fingerprint, ...] = ()  # of the models that it was warm-started from
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # by column: the level of a cell
 
     @property
@@ -75,36 +88,44 @@ class TableModel:
 
     @property
     def units(self) -> int:
-        """Of ŷ."""
+        """The number of output units."""
         return self.members[0].arch.layer_sizes[-1]
 
     @property
     def weight_column(self) -> str | None:
-        return next((column.name for column in self.columns if column.reason == THE_WEIGHTS), None)
+        """The column that held the sample weights in training."""
+        return next((column.name for column in self.columns if column.reason == WEIGHT_REASON), None)
 
     @property
     def feature_names(self) -> list[str]:
         return [feature.name for feature in self.encoder.features]
 
     def encode(self, X: pd.DataFrame | Array) -> Array:
-        """The encoded matrix, a row per example."""
-        return np.asarray(self.encoder.encode(to_inputs(X, self.columns)), float)
+        """Encode rows as the matrix that the members read, a row per example."""
+        return np.asarray(self.encoder.encode(self._as_inputs(X)), float)
 
     def outputs(self, X: pd.DataFrame | Array | Inputs) -> Array:
-        """ŷ, a row per example."""
-        inputs = X if isinstance(X, Inputs) else to_inputs(X, self.columns)
-        if len(inputs.numbers) >= LONG_ROWS and self._float32_will_do(inputs):
+        """Compute ŷ as (rows, units): the predicted numbers or probabilities."""
+        inputs = self._as_inputs(X)
+        if len(inputs.numbers) >= FLOAT32_ROWS and self._float32_suffices(inputs):
             return self.apply(lambda matrix: self.respond(matrix.astype(np.float32)), inputs, self.units)
         return self.apply(self.respond, inputs, self.units)
 
+    def _as_inputs(self, X: pd.DataFrame | Array | Inputs) -> Inputs:
+        return X if isinstance(X, Inputs) else to_inputs(X, self.columns)
+
     @np.errstate(all="ignore")
-    def _float32_will_do(self, inputs: Inputs) -> bool:
-        """Relative to a certain answer, or to the largest number."""
-        matrix = self.encoder.encode(inputs.take(slice(None, None, len(inputs.numbers) // SAMPLE_ROWS)))
+    def _float32_suffices(self, inputs: Inputs) -> bool:
+        """Test on a sample of the rows whether float32 gives the same ŷ as float64, up to rounding."""
+        if not self.encoder.bends:  # its numbers are unbounded, so a sample says little about the rest
+            return False
+        step = len(inputs.numbers) // FLOAT32_SAMPLE_ROWS
+        matrix = self.encoder.encode(inputs.take(slice(None, None, step)))
         with one_blas_thread():
-            exact, quick = self.respond(matrix), self.respond(matrix.astype(np.float32))
-        size = np.abs(exact).max() if self.classes is None else 1
-        return self.encoder.bends and bool(np.abs(quick - exact).max() <= ROUNDING * size)
+            exact = self.respond(matrix)
+            rounded = self.respond(matrix.astype(np.float32))
+        scale = np.abs(exact).max() if self.classes is None else 1
+        return np.abs(rounded - exact).max() <= FLOAT32_TOLERANCE * scale
 
     @cached_property
     def ensemble(self) -> Ensemble:
@@ -115,72 +136,83 @@ class TableModel:
         return Ensemble([self.linear_part], "linear") if self.linear_part else None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached."""
+        """Pickle the fields, and leave out the cached properties."""
         return {one.name: getattr(self, one.name) for one in fields(self)}
 
     def respond(self, matrix: Any) -> Any:
-        """From the encoded matrix to ŷ. Like the encoder, this also records its own graph."""
+        """Compute ŷ from the encoded matrix: average the members, add the linear part, and clip.
+
+        For export, `matrix` is a symbol that records these operations as a graph.
+        """
         outputs = average(matrix, self.ensemble)
         if self._linear:
             shift = average(matrix, self._linear)
             if self.classes is None:
                 outputs = outputs + shift
             else:
+                # Adding to a logit multiplies the odds. Then the probabilities must sum to 1 again.
                 odds = outputs * np.exp(shift)
-                rest = 1 - outputs + odds if self.task == "binary" else np.sum(odds, axis=1, keepdims=True)
-                outputs = odds / rest
+                total = 1 - outputs + odds if self.task == "binary" else np.sum(odds, axis=1, keepdims=True)
+                outputs = odds / total
         return self.bounded(outputs)
 
     def bounded(self, outputs: Any) -> Any:
-        if self.bounds[1:]:
+        """Clip to the model's bounds, if it has any."""
+        if len(self.bounds) == 2:
             return clip(outputs, *self.bounds)
         return np.maximum(outputs, self.bounds[0]) if self.bounds else outputs
 
     def apply(
         self, function: Callable[[Array], Array], X: pd.DataFrame | Array | Inputs, width: int
     ) -> Array:
-        """A function of the encoded matrix, with a share of the rows on each core."""
-        inputs = X if isinstance(X, Inputs) else to_inputs(X, self.columns)
-        result, cores = np.empty((len(inputs.numbers), width)), os.cpu_count() or 1
-        size = min(max(math.ceil(len(result) / cores), PART_ROWS[0]), PART_ROWS[1])
+        """Encode the rows in chunks, on all cores, and stack the `width` columns that `function` gives."""
+        inputs = self._as_inputs(X)
+        result = np.empty((len(inputs.numbers), width))
+        rows_per_core = math.ceil(len(result) / (os.cpu_count() or 1))
+        chunk_rows = min(max(rows_per_core, MIN_CHUNK_ROWS), MAX_CHUNK_ROWS)
 
         @np.errstate(over="ignore", invalid="ignore")
         def fill(rows: slice) -> None:
             result[rows] = function(self.encoder.encode(inputs.take(rows)))
 
-        in_parts(fill, len(result), size)
+        in_parts(fill, len(result), chunk_rows)
         return result
 
     def probabilities(self, outputs: Array) -> Array:
-        """A column per class."""
-        if self.task == "binary":
-            outputs = outputs.clip(0, 1)  # the weights' mean is 1 only up to rounding
-            return np.hstack([1 - outputs, outputs])
-        return outputs if outputs.max(initial=0) <= 1 else outputs.clip(0, 1)
+        """Turn ŷ into a column for each class."""
+        # The members' weights average 1 only up to rounding. Test first, since clipping makes a copy.
+        if (outputs > 1).any():
+            outputs = outputs.clip(0, 1)
+        return np.hstack([1 - outputs, outputs]) if self.task == "binary" else outputs
 
     def predictions(self, outputs: Array) -> Array:
-        """The label, or the number."""
+        """Turn ŷ into each row's predicted class or number."""
         if self.classes is None:
             return outputs[:, 0] if outputs.shape[1] == 1 else outputs
         return self.classes[self.choices(outputs)]
 
     @property
     def cutoff(self) -> float:
-        """The probability from which the positive class is predicted, once the preference has moved it."""
-        negative, positive = self.preference or (1, 1)
-        against = self.threshold * negative
-        return (
-            against / (against + (1 - self.threshold) * positive or 1) if self.preference else self.threshold
-        )
+        """The probability from which the positive class is predicted, once class weights have moved it."""
+        if not self.preference:
+            return self.threshold
+        negative_weight, positive_weight = self.preference
+        negative = self.threshold * negative_weight
+        total = negative + (1 - self.threshold) * positive_weight
+        return negative / total if total else 0.0
 
     def choices(self, outputs: Array) -> Array:
-        """The position in `classes` of each row's predicted class."""
+        """Turn ŷ into the position in `classes` of each row's predicted class."""
         if self.task == "binary":
             return (outputs[:, 0] >= self.cutoff).astype(np.intp)
-        return np.asarray((outputs * self.preference if self.preference else outputs).argmax(axis=1))
+        if self.preference:
+            outputs = outputs * self.preference
+        return outputs.argmax(axis=1)
 
     def linear(self) -> "TableModel | None":
-        """The baseline as a model of its own."""
-        return self.baseline and replace(
+        """Return the linear baseline as a model of its own, if there is one."""
+        if self.baseline is None:
+            return None
+        return replace(
             self, members=(self.baseline,), linear_part=None, conformal=None, histories=(), baseline=None
         )

@@ -20,9 +20,12 @@ class Progress:
     """Adds up the jobs' progress, and stops them once nobody is waiting."""
 
     def __init__(self, report: OnProgress = None, jobs: int = 0) -> None:
-        self.report, self.shares, self.abandoned = report, [0.0] * jobs, False
+        self.report = report
+        self.shares = [0.0] * jobs
+        self.abandoned = False
 
     def update(self, job: int, share: float) -> None:
+        """Record the share of one job that is done, and report the mean over all jobs."""
         if self.abandoned:
             raise KeyboardInterrupt
         if self.report:
@@ -30,7 +33,7 @@ class Progress:
             self.report(sum(self.shares) / len(self.shares))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """In another process there is nobody to report to."""
+        """Pickle as a Progress that does nothing, since another process has nobody to report to."""
         return Progress, ()
 
 
@@ -40,14 +43,19 @@ def run_in_parallel(
     on_progress: OnProgress,
     processes: bool = False,
 ) -> list[T]:
-    """Each job is called with a function to report its own progress to."""
-    progress, results = Progress(on_progress, len(jobs)), []
+    """Run the jobs through joblib, and return their results in order.
+
+    Each job is called with a function to report its own progress to. `processes` prefers those to threads.
+    """
+    progress = Progress(on_progress, len(jobs))
+    results = []
     # A child process that starts joblib's processes waits minutes for them before it can end.
     prefer = "processes" if processes and parent_process() is None else "threads"
     parallel = Parallel(n_jobs if len(jobs) > 1 else 1, prefer=prefer, return_as="generator")
     try:
         tasks = (delayed(job)(partial(progress.update, k)) for k, job in enumerate(jobs))
-        with shielding_workers(prefer == "processes" and parallel.n_jobs != 1):
+        starts_processes = prefer == "processes" and parallel.n_jobs != 1
+        with _workers_ignore_ctrl_c(starts_processes):
             started = parallel(tasks)
         for k, result in enumerate(started):
             results.append(result)
@@ -60,17 +68,17 @@ def run_in_parallel(
 
 
 @contextmanager
-def shielding_workers(processes: bool) -> Iterator[None]:
-    """Keep Ctrl-C from the processes that start in this block. Each would print a traceback of its own."""
-    if not (processes and hasattr(signal, "pthread_sigmask")):
+def _workers_ignore_ctrl_c(starts_processes: bool) -> Iterator[None]:
+    """Block SIGINT while workers start. They inherit the mask, or each would print a traceback on Ctrl-C."""
+    if not (starts_processes and hasattr(signal, "pthread_sigmask")):  # Windows has no signal masks
         yield
         return
-    usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    previous_mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     try:
         # These two processes clean up after the workers, so they must outlive a closing terminal.
         resource_tracker.ensure_running()
         loky_tracker.ensure_running()
-        signal.pthread_sigmask(signal.SIG_SETMASK, {*usual, signal.SIGINT})
+        signal.pthread_sigmask(signal.SIG_SETMASK, {*previous_mask, signal.SIGINT})
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous_mask)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from keras_dnn.errors import InputError, Notice, Option, warn
 from keras_dnn.tables import Source, Table, read_batches
-from keras_dnn.tabular.config import share
+from keras_dnn.tabular.config import check_fraction
 from keras_dnn.tabular.export.model_file import load_model
 from keras_dnn.tabular.inspection.drift import DriftCounter
 from keras_dnn.tabular.inspection.integrated_gradients import top_attributions
@@ -24,7 +24,8 @@ from scratch_ref.notation import Array
 
 T = TypeVar("T")
 
-BATCH_CELLS = 2**20  # of the output, so that memory does not grow with the number of classes
+# Outputs in a batch. More would be slightly quicker, but a model with many classes would need much memory.
+BATCH_CELLS = 2**20
 
 
 def predict(
@@ -39,104 +40,151 @@ def predict(
     on_notice: Callable[[Notice], object] = warn,
     **reading: Any,
 ) -> Iterator[pd.DataFrame]:
-    """Yield the `keep` columns, `prediction` and each `probability_<label>`, with a row per row of the table.
+    """Predict for every row of a table, in order, a batch at a time.
 
-    `model` is a fitted estimator or the path of a saved one. `prediction` holds its classes or, if `spelled`,
-    their labels as the training file had them. `interval` adds `lower` and `upper`, and `reasons` so many
-    pairs of `reason_k` and `effect_k`. `reading` says how the file is written, as in `read_table`.
-    Notices are raised as DataWarnings, unless `on_notice` takes them.
+    Parameters
+    ----------
+    model : DNNClassifier, DNNRegressor or path
+        A fitted estimator, or the file that it was saved to.
+    source : path or DataFrame
+        The rows. Columns are matched by name, and others are ignored.
+    keep : iterable of str
+        Columns to copy to the output, such as an identifier.
+    threshold : float, optional
+        For two classes: predict the positive one from this probability up, in place of the stored threshold.
+    interval : float, optional
+        For a regression: add `lower` and `upper`, which hold the truth in this share of rows, such as 0.9.
+    reasons : int, default 0
+        Add `reason_1`, `effect_1`, …: so many columns that moved each prediction most, and by how much, by
+        integrated gradients.
+    spelled : bool, default False
+        Give the predicted classes as text, spelled as in the training file.
+    on_notice : callable, optional
+        Called with each Notice, such as one about unseen levels. By default each is a DataWarning.
+    **reading
+        How the file is written: `separator`, `decimal`, `date_order`, `header`, `sheet` and `all_rows`, as
+        in `read_table`.
+
+    Yields
+    ------
+    DataFrame
+        The `keep` columns, `prediction`, a `probability_<label>` for each class, and whatever else was asked
+        for. `pd.concat` joins the batches.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.datasets import load_wine
+    >>> from keras_dnn import DNNClassifier, predict
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> model = DNNClassifier(members=1, epochs=5, engine="numpy").fit(X, y)
+    >>> list(pd.concat(predict(model, X, keep=["hue"])))
+    ['hue', 'prediction', 'probability_0', 'probability_1', 'probability_2']
     """
     trained = as_model(model, threshold)
     whole_number("reasons", reasons, least=0)
     if spelled and trained.classes is not None:
         trained = replace(trained, classes=np.array(labels_of(trained), object))
-    start, surprises = 0, DriftCounter(trained)
-    index = source.index if isinstance(source, pd.DataFrame) else None
+    drift = DriftCounter(trained)
 
-    def answer(batch: Table) -> tuple[Table, dict[str, Array]]:
+    def predict_batch(batch: Table) -> tuple[Table, dict[str, Array]]:
         inputs = to_inputs(batch.frame, trained.columns)
-        surprises.count(inputs)
-        answers = _answers(trained, check_outputs(trained.outputs(inputs), batch.lines))
+        drift.count(inputs)
+        columns = _prediction_columns(trained, finite_outputs(trained, inputs, batch.lines))
         if interval is not None:
-            answers["lower"], answers["upper"] = intervals(trained, inputs, interval).T
-        return batch, answers | (top_attributions(trained, inputs, reasons) if reasons else {})
+            columns["lower"], columns["upper"] = intervals(trained, inputs, interval).T
+        if reasons:
+            columns |= top_attributions(trained, inputs, reasons)
+        return batch, columns
 
-    batches = read_batches(source, trained.columns, keep=keep, **reading)
-    parts = (part for batch in batches for part in batch.parts(BATCH_CELLS // trained.units))
-    for batch, answers in one_ahead(answer, parts):
+    blocks = read_batches(source, trained.columns, keep=keep, **reading)
+    batches = (batch for block in blocks for batch in block.parts(BATCH_CELLS // trained.units))
+    start = 0
+    for batch, columns in _map_in_background(predict_batch, batches):
         for notice in batch.notices:
             on_notice(notice)
         kept = {} if batch.kept is None else {name: cells.array for name, cells in batch.kept.items()}
-        if clash := kept.keys() & answers.keys():
+        if clash := kept.keys() & columns.keys():
             raise InputError(f"The output has a column {min(clash)!r} of its own. Rename the one to keep.")
         stop = start + batch.rows
-        yield pd.DataFrame(kept | answers, pd.RangeIndex(start, stop) if index is None else index[start:stop])
+        index = source.index[start:stop] if isinstance(source, pd.DataFrame) else range(start, stop)
+        yield pd.DataFrame(kept | columns, index)
         start = stop
-    for notice in surprises.notices():
+    for notice in drift.notices():
         on_notice(notice)
 
 
-def one_ahead(work: Callable[[Table], T], batches: Iterator[Table]) -> Iterator[T]:
-    """Work on each batch while the next is read and the last is written. The first does not wait for that."""
-    yield from map(work, islice(batches, 1))
+def _map_in_background(work: Callable[[Table], T], batches: Iterator[Table]) -> Iterator[T]:
+    """Work on each batch in a thread, while this one reads the next batch and hands over the last result."""
+    yield from map(work, islice(batches, 1))  # the first result need not wait for a second batch
     with ThreadPoolExecutor(1) as pool:
-        waiting: list[Future[T]] = []
+        previous: Future[T] | None = None
         for batch in batches:
-            waiting.append(pool.submit(work, batch))
-            if len(waiting) > 1:
-                yield waiting.pop(0).result()
-        yield from (last.result() for last in waiting)
+            current = pool.submit(work, batch)
+            if previous:
+                yield previous.result()
+            previous = current
+        if previous:
+            yield previous.result()
 
 
 def as_model(model: Any, threshold: float | None = None) -> TableModel:
-    """The model in a file or in a fitted estimator, with another threshold if one is given."""
+    """Get the TableModel from a file or a fitted estimator, with another threshold if one is given."""
     if isinstance(model, str | os.PathLike):
-        model = load_model(model)
-    if not isinstance(model, TableModel) and not hasattr(model, "_model"):
+        trained = load_model(model)
+    elif isinstance(model, TableModel):
+        trained = model
+    elif hasattr(model, "_model"):  # an estimator. Importing its class would load scikit-learn.
+        trained = model._model()
+    else:
         raise TypeError(
             f"A model is a fitted estimator, or the path of a saved one; got {type(model).__name__}."
         )
-    trained: TableModel = model if isinstance(model, TableModel) else model._model()
     if threshold is None:
         return trained
     if trained.task != "binary":
         raise InputError(
             Option("threshold"), f" needs a model of two classes, and this one's task is {trained.task}."
         )
-    return replace(trained, threshold=share("threshold", threshold), preference=())
+    return replace(trained, threshold=check_fraction("threshold", threshold), preference=())
 
 
-def check_outputs(outputs: Array, lines: Array) -> Array:
-    if (failed := ~np.isfinite(outputs).all(axis=1)).any():
-        line = int(lines[failed][0])
+def finite_outputs(model: TableModel, inputs: Inputs, lines: Array) -> Array:
+    """Compute ŷ, and name the first line of the file for which it is not finite."""
+    outputs = model.outputs(inputs)
+    is_finite = np.isfinite(outputs).all(axis=1)
+    if not is_finite.all():
+        line = int(lines[~is_finite][0])
         raise InputError(f"The model's weights overflow on line {line}. Train again.", line=line)
     return outputs
 
 
 def intervals(model: TableModel, inputs: Inputs, level: float) -> Array:
-    """A lower and an upper end for each row, which hold the truth in this share of rows."""
+    """Compute conformal prediction intervals as (rows, 2). They hold the truth in `level` of the rows."""
     if model.classes is not None or model.units > 1:
         raise InputError(Option("interval"), " needs a model that predicts one number.")
-    if not 0 < share("interval", level) < 1:
+    if not 0 < check_fraction("interval", level) < 1:
         raise InputError(f"interval must be above 0 and below 1, such as 0.9; got {level!r}")
-    if (conformal := model.conformal) is None:
+    conformal = model.conformal
+    if conformal is None:
         raise InputError(
             Option("interval"),
             " needs errors on held-out rows, and this model has none. ",
             "Train again, on 40 rows or more and with early stopping.",
         )
 
-    def around(matrix: Array) -> Array:
+    def interval_ends(matrix: Array) -> Array:
         outputs = model.respond(matrix)
-        return np.asarray(model.bounded(outputs + conformal.offsets(matrix, outputs, level)))
+        return model.bounded(outputs + conformal.offsets(matrix, outputs, level))
 
-    return model.apply(around, inputs, 2)
+    return model.apply(interval_ends, inputs, 2)
 
 
-def _answers(model: TableModel, outputs: Array) -> dict[str, Array]:
+def _prediction_columns(model: TableModel, outputs: Array) -> dict[str, Array]:
+    """Turn ŷ into named columns: the predictions, and each class's probability."""
     if outputs.shape[1] > 1 and model.classes is None:
         return {f"prediction_{k}": values for k, values in enumerate(outputs.T, start=1)}
-    answers = {"prediction": model.predictions(outputs)}
+    columns = {"prediction": model.predictions(outputs)}
     for label, values in zip(labels_of(model), model.probabilities(outputs).T, strict=False):
-        answers[f"probability_{label}"] = values
-    return answers
+        columns[f"probability_{label}"] = values
+    return columns

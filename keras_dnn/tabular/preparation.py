@@ -1,34 +1,30 @@
-"""From a table, or from an estimator's X and y, to a Dataset: with its split found, and its notices."""
+"""Check a Dataset's rows, and decide which of them must be held out together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import psutil
-import pyarrow as pa
 
 from keras_dnn.errors import InputError, Notice, Option
-from keras_dnn.tables import AS_ASKED, Column, Table, listing, locate
+from keras_dnn.tables import AS_ASKED, listing, locate
 from keras_dnn.tables.dates import MONTHS
 from keras_dnn.tabular.config import Config
-from keras_dnn.tabular.dataset import THE_WEIGHTS, Dataset, Split
-from keras_dnn.tabular.evaluation import row_weights
+from keras_dnn.tabular.dataset import Dataset, Split
 from keras_dnn.tabular.inspection.leakage import find_leaks
-from keras_dnn.tabular.labels import classes_of, with_positive
 from keras_dnn.tabular.model_selection.duplicates import Fingerprint, duplicate_groups, row_hashes
 from keras_dnn.tabular.model_selection.split_detection import find_split
 from keras_dnn.tabular.model_selection.split_detection.variable import Variable
-from keras_dnn.tabular.preprocessing.encoder import number_features
 from keras_dnn.tabular.preprocessing.encoder_fitting import redundant_time_columns
-from keras_dnn.tabular.preprocessing.inputs import in_days, in_use, numeric_columns, to_inputs
+from keras_dnn.tabular.preprocessing.inputs import in_days, numeric_columns
 from keras_dnn.tabular.preprocessing.outliers import find_target_outliers
 from scratch_ref.checks import one_of
 from scratch_ref.notation import Array
 
-STRING_NUMBERS = {"categorical": 1, "text": 200}  # what a cell of each costs in memory, in numbers
-CLASSES_CONSULTED = 8
+MIN_SPLIT_VALUES = 3  # times or groups: one each to fit, to validate and to score
+# Split detection looks at this many of the commonest classes. More would be slower, and add little evidence.
+DETECTION_CLASSES = 8
 
 
 class SplitRequest(NamedTuple):
@@ -38,152 +34,154 @@ class SplitRequest(NamedTuple):
     group: Any = None
     split: str = "auto"
 
-    def check(self) -> "SplitRequest":
+    @property
+    def kind(self) -> str | None:
+        """The kind of split that was asked for, or None to detect it."""
+        if self.time is not None:
+            return "time"
+        if self.group is not None:
+            return "group"
+        return "random" if self.split == "random" else None
+
+    def check(self) -> None:
+        """Refuse a request for more than one kind of split."""
         one_of("split", self.split, ("auto", "random"))
         given = [Option(name) for name in ("time", "group") if getattr(self, name) is not None]
-        given += [Option("split", "random")] * (self.split == "random")
-        if given[1:]:
+        if self.split == "random":
+            given.append(Option("split", "random"))
+        if len(given) > 1:
             raise InputError(given[0], " and ", given[1], " each say how to split the rows. Keep one.")
-        return self
-
-
-def from_table(table: Table, positive: object = None, weight: str | None = None) -> Dataset:
-    target, columns, weights = table.target_column, table.columns, None
-    if target is None or table.target is None or table.task is None:
-        raise InputError("Name the column to predict, with ", Option("target"), ".")
-    if weight is not None:
-        weight, weights = row_weights(table, weight)
-        columns = tuple(
-            replace(c, kind="ignored", reason=THE_WEIGHTS) if c.name == weight else c for c in columns
-        )
-    classes, truth = None, table.target
-    if target.labels:
-        classes = classes_of(target.labels)
-        order = classes.argsort() if len(classes) > 2 else np.arange(2)
-        target = replace(target, labels=tuple(target.labels[k] for k in order))
-        classes, truth = classes[order], order.argsort()[table.target.cat.codes]
-    pa.default_memory_pool().release_unused()  # what reading the file left behind
-    check_memory(table.rows, columns)
-    inputs = to_inputs(table.frame, columns)
-    views = {
-        c.name: x for c, x in zip(numeric_columns(columns), inputs.numbers.T, strict=True) if c.kind != "date"
-    }
-    frame = pd.DataFrame(dict(table.frame) | views, copy=False)  # so that the numbers are held only once
-    dataset = Dataset(columns, inputs, np.asarray(truth), table.task, classes, target, weights, frame=frame)
-    return with_positive(dataset, positive)
-
-
-def check_memory(rows: int, columns: Sequence[Column]) -> None:
-    """Training copies the numbers about twice, and holds some thousands of rows as members see them."""
-    numbers = len(number_features(columns)) + sum(STRING_NUMBERS.get(column.kind, 0) for column in columns)
-    need, free = 8 * numbers * (2.2 * rows + 2 * min(rows, 20_000)), psutil.virtual_memory().available
-    if need > free:
-        raise InputError(
-            f"Training on {rows:,} rows of {len(in_use(columns)):,} columns needs about "
-            f"{need / 1e9:.1f} GB more memory, and {free / 1e9:.1f} GB is free. "
-            "Use fewer rows or columns."
-        )
 
 
 def prepare(
     dataset: Dataset,
     config: Config,
-    wishes: SplitRequest,
+    request: SplitRequest,
     unused: pd.DataFrame | None = None,
     lines: Array | None = None,
 ) -> tuple[Dataset, list[Notice]]:
-    """`unused` holds columns that are no features, but may say how to split. `lines` are for citing rows."""
+    """Look for target leakage, drop outliers and rows of weight 0, and choose the split.
+
+    `unused` holds columns that are no features, but may say how to split. `lines` has each row's line in
+    the file, for the notices.
+    """
     notices = list(find_leaks(dataset))
     variables = list(variables_of(dataset, unused))
-    wild = np.zeros(dataset.rows, bool)
-    if config.drop_outliers and dataset.classes is None and dataset.truth.ndim == 1:
-        wild = find_target_outliers(dataset.truth, variables)
-    kind = "time" if wishes.time is not None else "group" if wishes.group is not None else None
-    asked = named(getattr(wishes, kind), kind, variables, dataset.rows) if kind else None
-    if wild.any():
-        notices.append(wild_notice(dataset, wild, lines))
-    if (left_out := wild if dataset.weight is None else wild | (dataset.weight == 0)).any():
-        kept = np.flatnonzero(~left_out)
-        dataset = replace(
-            dataset.take(kept), frame=None if dataset.frame is None else dataset.frame.iloc[kept]
-        )
-        variables = [replace(one, values=one.values[kept]) for one in variables]
-        asked = asked and replace(asked, values=asked.values[kept])
+    split_by = _requested_variable(request, variables, dataset.rows)
 
-    if kind or wishes.split == "random":
-        split, by = Split(kind or "random", (asked.name or None) if asked else None, AS_ASKED), asked
+    keep = np.ones(dataset.rows, bool)
+    if config.drop_outliers and dataset.classes is None and dataset.truth.ndim == 1:
+        keep = ~find_target_outliers(dataset.truth, variables)
+        if not keep.all():
+            notices.append(_outlier_notice(dataset, ~keep, lines))
+    if dataset.weight is not None:
+        keep &= dataset.weight != 0
+    if not keep.all():
+        frame = None if dataset.frame is None else dataset.frame[keep]
+        dataset = replace(dataset.take(np.flatnonzero(keep)), frame=frame)
+        variables = [replace(variable, values=variable.values[keep]) for variable in variables]
+        if split_by:
+            split_by = replace(split_by, values=split_by.values[keep])
+
+    if request.kind:
+        column = split_by.name if split_by else None
+        split = Split(request.kind, column or None, AS_ASKED)  # values given as an array have no name
     else:
-        split, by = find_split(variables, outline(dataset))
-    features, whole = row_hashes(dataset.inputs, dataset.truth)
-    if by is None:
-        units = duplicate_groups(dataset.inputs, features, whole)
-    elif split.kind == "time":
-        units = by.codes
-    else:  # a row without a subject is a subject of its own
-        units = np.where(np.isnan(by.values), by.count + np.arange(dataset.rows), by.codes)
-    if by is not None and by.count < 3:
-        raise InputError(Option(split.kind), f" needs three or more different values; got {by.count}.")
-    dataset = replace(dataset, split=split, units=units, fingerprint=Fingerprint.of(dataset.inputs, whole))
+        split, split_by = find_split(variables, _target_for_detection(dataset))
+    dataset = _with_split(dataset, split, split_by)
+
     for name in redundant_time_columns(dataset):
-        text = f"Column {name!r} only tells the time again, so the model reads {split.column!r} instead. "
+        text = f"Column {name!r} only repeats the time in {split.column!r}, so the model ignores it. "
         notices.append(Notice(text, Option("split", "random"), " keeps both.", topic="muted", column=name))
     return dataset, notices
 
 
 def variables_of(dataset: Dataset, unused: pd.DataFrame | None) -> Iterator[Variable]:
+    """Yield every column as numbers, the form that split detection and outlier detection read."""
     for column, values in zip(numeric_columns(dataset.columns), dataset.inputs.numbers.T, strict=True):
         yield Variable(column.name, column.kind, values)
     for name, (codes, levels) in dataset.inputs.strings.items():
-        are_months = all(level.lower() in MONTHS for level in levels)
-        numbers = [MONTHS[level.lower()] for level in levels] if are_months else np.arange(len(levels))
+        numbers = list(range(len(levels)))
+        if all(level.lower() in MONTHS for level in levels):
+            numbers = [MONTHS[level.lower()] for level in levels]
+        # A missing value has the code -1, and so picks the NaN at the end.
         yield Variable(name, "categorical", np.append(numbers, np.nan)[codes])
-    for name, series in () if unused is None else unused.items():
-        yield as_variable(str(name), series)
+    if unused is not None:
+        for name, series in unused.items():
+            yield _unused_variable(str(name), series)
 
 
-def as_variable(name: str, series: pd.Series) -> Variable:
+def _unused_variable(name: str, series: pd.Series) -> Variable:
+    """Convert a column that is no feature to numbers."""
     if series.dtype.kind in "biuf":
         return Variable(name, "numeric", series.to_numpy(float, na_value=np.nan), in_use=False)
     if series.dtype.kind == "M":
         return Variable(name, "date", in_days(series.to_numpy("datetime64[us]")), in_use=False)
-    codes = pd.factorize(series)[0]
+    codes, _ = pd.factorize(series)
     return Variable(name, "categorical", np.where(codes < 0, np.nan, codes), in_use=False)
 
 
-def named(wish: Any, kind: str, variables: list[Variable], rows: int) -> Variable:
-    if isinstance(wish, str):
-        one = variables[locate([wish], [one.name for one in variables])[0]]
-    elif np.shape(wish) == (rows,):
-        one = as_variable("", pd.Series(wish))
+def _requested_variable(request: SplitRequest, variables: list[Variable], rows: int) -> Variable | None:
+    """Return the times or the groups that the user asked to split by, if any."""
+    kind = request.kind
+    if kind is None or kind == "random":
+        return None
+    given = getattr(request, kind)
+    if isinstance(given, str):
+        names = [variable.name for variable in variables]
+        variable = variables[locate([given], names)[0]]
+    elif np.shape(given) == (rows,):
+        variable = _unused_variable("", pd.Series(given))
     else:
-        raise InputError(Option(kind), f" must name a column, or hold {rows:,} values; got {np.shape(wish)}.")
-    if kind == "time" and one.kind == "categorical":
         raise InputError(
-            Option("time"), f" needs dates or numbers, and {one.name or 'what it got'!r} holds text."
+            Option(kind), f" must name a column, or hold {rows:,} values; got {np.shape(given)}."
         )
-    return one
+    if kind == "time" and variable.kind == "categorical":
+        what = repr(variable.name) if variable.name else "the array"
+        raise InputError(Option("time"), f" needs dates or numbers, but {what} holds text.")
+    return variable
 
 
-def outline(dataset: Dataset) -> Array:
-    """The target as ranks, or as flags for its commonest classes."""
+def _target_for_detection(dataset: Dataset) -> Array:
+    """Return a numeric target as ranks, and classes as one-hot columns for the commonest of them."""
     if dataset.classes is None:
         return Variable("", "numeric", dataset.targets()[:, 0]).ranks
-    commonest = np.argsort(-np.bincount(dataset.truth))[: min(len(dataset.classes) - 1, CLASSES_CONSULTED)]
-    return np.asarray(dataset.truth[:, None] == commonest, float)
+    count = min(len(dataset.classes) - 1, DETECTION_CLASSES)
+    commonest = np.argsort(-np.bincount(dataset.truth))[:count]
+    return (dataset.truth[:, None] == commonest).astype(float)
 
 
-def wild_notice(dataset: Dataset, wild: Array, lines: Array | None) -> Notice:
-    rows, tame = np.flatnonzero(wild), dataset.truth[~wild]
-    word, places = ("row", rows) if lines is None else ("line", lines[rows])
-    cited = [
-        f"{value:.15g} on {word} {at}" for value, at in zip(dataset.truth[rows[:5]], places, strict=False)
-    ]
+def _with_split(dataset: Dataset, split: Split, split_by: Variable | None) -> Dataset:
+    """Record the split, the rows that must stay together under it, and a fingerprint of the rows."""
+    feature_hashes, full_hashes = row_hashes(dataset.inputs, dataset.truth)
+    if split_by is None:
+        units = duplicate_groups(dataset.inputs, feature_hashes, full_hashes)
+    elif split_by.count < MIN_SPLIT_VALUES:
+        raise InputError(Option(split.kind), f" needs three or more different values; got {split_by.count}.")
+    elif split.kind == "time":
+        units = split_by.codes
+    else:
+        own_group = split_by.count + np.arange(dataset.rows)  # for a row whose group is missing
+        units = np.where(np.isnan(split_by.values), own_group, split_by.codes)
+    if split.column and (split.kind, split.column) == (dataset.split.kind, dataset.split.column):
+        split = dataset.split  # inherited from an earlier model, so it keeps its reason
+    return replace(dataset, split=split, units=units, fingerprint=Fingerprint.of(dataset.inputs, full_hashes))
+
+
+def _outlier_notice(dataset: Dataset, is_outlier: Array, lines: Array | None) -> Notice:
+    """Cite the first few targets that were left out, by their line in the file or else by their row."""
+    rows = np.flatnonzero(is_outlier)
+    if lines is None:
+        cited = [f"{dataset.truth[row]:.15g} on row {row}" for row in rows[:5]]
+    else:
+        cited = [f"{dataset.truth[row]:.15g} on line {lines[row]}" for row in rows[:5]]
+    others = dataset.truth[~is_outlier]
     return Notice(
         f"Left out as typing errors: {listing(cited, len(rows))}. No other column explains them, "
-        f"and all other targets lie between {tame.min():g} and {tame.max():g}. To keep them, use ",
+        f"and all other targets lie between {others.min():g} and {others.max():g}. To keep them, use ",
         Option("drop_outliers", False),
         ".",
         topic="wild target",
         column=dataset.target.name if dataset.target else None,
-        line=None if lines is None else int(places[0]),
+        line=None if lines is None else int(lines[rows[0]]),
     )

@@ -1,28 +1,28 @@
-"""From a table to a fitted estimator, and a score from rows that had no say in it."""
+"""`train`: score a model by cross-validation, then fit it on every row."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
-from joblib import cpu_count, effective_n_jobs
 
 from keras_dnn.display import NotebookDisplay
 from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.progress import OnProgress, shown, stages
 from keras_dnn.tables import Column, Source, Table
-from keras_dnn.tabular.config import PARAMETERS, Config
+from keras_dnn.tabular.config import pop_parameters
 from keras_dnn.tabular.dataset import Dataset, Split
 from keras_dnn.tabular.ensemble.calibration import HeldOut
 from keras_dnn.tabular.ensemble.defaults import Defaults
 from keras_dnn.tabular.ensemble.warm_start import comparison_notice, with_wary_intervals
 from keras_dnn.tabular.estimators import DNNEstimator, DNNRegressor, fitted_estimator
-from keras_dnn.tabular.evaluation import evaluate, read_answers, row_weights
-from keras_dnn.tabular.fitting import decision_notices, fit
-from keras_dnn.tabular.inspection.intervals import fit_intervals, interval_step
+from keras_dnn.tabular.evaluation import evaluate
+from keras_dnn.tabular.fitting import fit, single_class_notices
+from keras_dnn.tabular.inspection.intervals import FEWEST_ERRORS, fit_intervals, interval_step
+from keras_dnn.tabular.loading import row_weights
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.model_selection.baseline import ignoring_convergence_warnings
+from keras_dnn.tabular.model_selection.cross_validation import cross_validate, fold_notices
 from keras_dnn.tabular.model_selection.metrics import Metrics, compute_metrics
 from keras_dnn.tabular.model_selection.scoring import (
     ScoreComparison,
@@ -31,26 +31,67 @@ from keras_dnn.tabular.model_selection.scoring import (
     bootstrap_scores,
     verdict_of,
 )
-from keras_dnn.tabular.model_selection.splitting import Fold, scoring_folds
-from keras_dnn.tabular.parallel import run_in_parallel
+from keras_dnn.tabular.model_selection.splitting import scoring_folds
+from keras_dnn.tabular.new_rows import FILE_OPTIONS, read_new_rows
 from keras_dnn.tabular.prediction import as_model
 from keras_dnn.tabular.preparation import SplitRequest
-from keras_dnn.tabular.problem import FILE_OPTIONS, load_problem, split_notices
-from keras_dnn.threads import one_blas_thread
+from keras_dnn.tabular.problem import Problem, load_problem
 from scratch_ref.notation import Array
 
-CHEAP_ROWS = 50_000  # up to here, folds are fitted side by side, and a random split is scored as well
+# Up to here, a split by time or group is compared with a random one. That costs one more fit.
+RANDOM_SPLIT_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Training(NotebookDisplay):
-    estimator: DNNEstimator  # fitted on every row
+    """The result of `train`: the fitted estimator, and its scores on held-out rows.
+
+    Attributes
+    ----------
+    estimator : DNNClassifier or DNNRegressor
+        Fitted on every row.
+    metrics, uncertainty, baseline_metrics : dict of str to float or None
+        The network's scores, the ± of their 95% intervals, and the scores of linear or logistic regression.
+        A score is None where it is undefined.
+    verdict : str or None
+        One sentence that compares the network with that baseline.
+    random_split_metrics : dict or None
+        Under a split by time or group, the scores that a random split would have claimed.
+    notices : list of Notice
+        What was guessed, left out or found suspicious, in reading and then in training.
+    task, task_reason : str
+        "binary", "multiclass" or "regression", and why.
+    split : Split
+        How the rows were held out: its `kind`, `column` and `reason`.
+    rows, scored_rows : int
+        How many rows were trained on, and how many were scored.
+    truth : ndarray of shape (scored_rows,)
+        The scored rows' targets, fold after fold: numbers, or positions in `target.labels`.
+    outputs : ndarray of shape (scored_rows, outputs)
+        Their out-of-fold predictions. Of two labels, this is the probability of the second.
+    folds : list of Scored
+        For each fold, the `model` that was fitted without it, and its rows and `metrics`.
+    validated : bool
+        Whether the scored rows are those of `validation`.
+    table : Table
+        The table as it was read.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from keras_dnn import train
+    >>> result = train(load_wine(as_frame=True).frame, target="target", members=1, epochs=5, engine="numpy")
+    >>> result.task, result.split.kind, len(result.folds), result.outputs.shape
+    ('multiclass', 'random', 5, (178, 3))
+    """
+
+    estimator: DNNEstimator
     table: Table
-    folds: list[Scored]  # each has a model fitted without the fold's rows, and its outputs for them
-    notices: list[Notice]  # the table's, then those of training
+    folds: list[Scored]
+    notices: list[Notice]
     rows: int
-    random_split_metrics: Metrics | None = None  # to compare with, where rows depend on each other
-    validated: bool = False  # the scored rows are the user's own, from another table
+    random_split_metrics: Metrics | None = None
+    validated: bool = False
 
     @property
     def task(self) -> str:
@@ -62,7 +103,7 @@ class Training(NotebookDisplay):
 
     @property
     def target(self) -> Column:
-        """Its labels are in the order of the outputs."""
+        """The target column. Its labels are in the order of the outputs."""
         return cast(Column, self.estimator.model_.target)
 
     @property
@@ -75,42 +116,45 @@ class Training(NotebookDisplay):
 
     @property
     def scored_rows(self) -> int:
-        return sum(fold.rows for fold in self.folds)
+        return len(self.truth)
 
     @property
     def truth(self) -> Array:
-        """For the rows of all `folds`, one after another, as are the `outputs`."""
-        return np.concatenate([fold.truth for fold in self.folds] or [np.empty(0, int)])
+        if not self.folds:
+            return np.empty(0, int)
+        return np.concatenate([fold.truth for fold in self.folds])
 
     @property
     def outputs(self) -> Array:
-        return np.vstack([np.empty((0, self.estimator.model_.units)), *(fold.outputs for fold in self.folds)])
+        if not self.folds:
+            return np.empty((0, self.estimator.model_.units))
+        return np.vstack([fold.outputs for fold in self.folds])
 
     @cached_property
     def judgement(self) -> ScoreComparison | None:
+        """The bootstrap comparison of the network, the baseline and guessing, if any rows were scored."""
         return bootstrap_scores(self.estimator.model_, self.folds) if self.folds else None
 
     @property
     def metrics(self) -> Metrics:
-        return self.judgement.network.metrics if self.judgement else self._undefined()
+        return self.judgement.network.metrics if self.judgement else self._undefined_metrics()
 
     @property
     def uncertainty(self) -> Metrics:
-        return self.judgement.network.uncertainty if self.judgement else self._undefined()
+        return self.judgement.network.uncertainty if self.judgement else self._undefined_metrics()
 
     @property
     def baseline_metrics(self) -> Metrics:
-        return (
-            self.judgement.baseline.metrics
-            if self.judgement and self.judgement.baseline
-            else self._undefined()
-        )
+        if self.judgement and self.judgement.baseline:
+            return self.judgement.baseline.metrics
+        return self._undefined_metrics()
 
     @property
     def verdict(self) -> str | None:
-        return self.judgement and verdict_of(self.judgement, self.notices)
+        return verdict_of(self.judgement, self.notices) if self.judgement else None
 
-    def _undefined(self) -> Metrics:
+    def _undefined_metrics(self) -> Metrics:
+        """Score no rows at all, which gives None under each metric's name."""
         return compute_metrics(self.estimator.model_, self.truth, self.outputs)
 
     def __repr__(self) -> str:
@@ -131,107 +175,155 @@ def train(
     on_notice: Callable[[Notice], object] = lambda notice: None,
     **options: Any,
 ) -> Training:
-    """Score the recipe on held-out rows, then fit it on every row. Save it with `.estimator.save(path)`.
+    """Score a model on a table by cross-validation, beside a linear baseline, then fit it on every row.
 
-    `data` is a path, a DataFrame or a Table. `options` are the estimator's parameters and the keywords of
-    `read_table`, such as `target`. An `estimator` lends its parameters and is left as it is.
-    docs/training.md describes the other arguments.
+    Parameters
+    ----------
+    data : path, DataFrame or Table
+        The features and the target. A DataFrame is read like a file.
+    estimator : DNNClassifier or DNNRegressor, optional
+        Lends its parameters and settles the task. It is left unfitted.
+    time, group : str, optional
+        The column to split by: train on the past and score on the future, or hold out whole groups.
+    split : {"auto", "random"}, default "auto"
+        "auto" detects a time series or repeated subjects. "random" treats the rows as independent.
+    weight : str, optional
+        The column of sample weights, for training and for the scores. It is no feature.
+    validation : path or DataFrame, optional
+        Score on this table instead of cross-validating.
+    start : estimator or path, optional
+        A trained model to train further. Its columns, classes and architecture stay.
+    on_progress : callable, optional
+        Called with the share of the work that is done, from 0 to 1.
+    on_notice : callable, optional
+        Called with each Notice as it arises. The result lists them too.
+    **options
+        `target`, which names the column to predict, and any other keyword of `read_table` or parameter of
+        the estimators. Without an `estimator`, `random_state` is 0. Here `class_weight` moves only the
+        decision between classes, and leaves the probabilities as they are.
+
+    Returns
+    -------
+    Training
+        The scores, and the fitted `estimator`. Save that with `result.estimator.save(path)`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from keras_dnn import train
+    >>> wine = load_wine(as_frame=True).frame
+    >>> result = train(wine, target="target", members=1, epochs=20, engine="numpy")
+    >>> result.metrics["accuracy"] > 0.9
+    True
+    >>> result.estimator.predict(wine[:3])
+    array([0, 0, 0])
     """
-    parameters = {"random_state": 0} if estimator is None else estimator.get_params()
-    parameters |= {name: options.pop(name) for name in PARAMETERS if name in options}
-    earlier = None if start is None else as_model(start)
-    task = "regression" if isinstance(estimator, DNNRegressor) else "classification"
-    if estimator is not None and not isinstance(data, Table) and earlier is None:
-        options.setdefault("task", task)
-    wishes = SplitRequest(time, group, split)
-    table, dataset, config, notices = load_problem(data, parameters, options, wishes, weight, earlier)
-    if estimator is not None and (dataset.task == "regression") != (task == "regression"):
-        raise InputError(f"The estimator is for {task}, so read the table with ", Option("task", task), ".")
-    if validation is not None:  # read first, so that a fault in it costs no training
-        file_options = {name: options[name] for name in FILE_OPTIONS if name in options}
-        keep = [weight] if weight else []
-        answers = read_answers(
-            validation, dataset.columns, cast(Column, dataset.target), keep, **file_options
-        )
-        weights = row_weights(answers, weight)[1] if weight else None
+    # File or DataFrame → Table → Dataset → checks → split.
+    start = None if start is None else as_model(start)
+    problem = _load(data, estimator, options, SplitRequest(time, group, split), weight, start)
+    table, dataset, config, notices = problem
 
+    # Choose the rows to score. A validation table is read now, so that a fault in it costs no training.
     random = config.random()
-    folds = scoring_folds(dataset, random) if validation is None else []
-    notices += split_notices(dataset, folds) if validation is None else []
-    for notice in notices:  # before the wait
+    if validation is None:
+        folds = scoring_folds(dataset, random)
+        notices += fold_notices(dataset, folds)
+        scored_rows = sum(len(fold.scored) for fold in folds)
+    else:
+        folds = []
+        validation_table, validation_weights = _read_validation(validation, dataset, options, weight)
+        scored_rows = validation_table.rows
+    independent = replace(dataset, split=Split(), units=None)
+    random_folds = []
+    if folds and dataset.split.kind != "random" and dataset.rows <= RANDOM_SPLIT_ROWS and start is None:
+        random_folds = scoring_folds(independent, random)[:1]
+    for notice in notices:
         on_notice(notice)
-    at_random = replace(dataset, split=Split(), units=None)
-    is_cheap = folds and dataset.split.kind != "random" and dataset.rows <= CHEAP_ROWS and earlier is None
-    random_folds = scoring_folds(at_random, random)[:1] if is_cheap else []
 
-    recipe = Defaults(config, dataset.rows)
-    light = replace(config, members=recipe.scoring_members(len(folds)))
-    work = [sum(len(fold.fitted) for fold in some) * int(light.members) for some in (folds, random_folds)]
+    # Cross-validate with fewer members, and fit on every row with all of them.
+    defaults = Defaults(config, dataset.rows)
+    fold_members = defaults.scoring_members(len(folds))
+    fold_config = replace(config, members=fold_members)
+    work = [
+        fold_members * sum(len(fold.fitted) for fold in folds),
+        fold_members * sum(len(fold.fitted) for fold in random_folds),
+        defaults.members * dataset.rows,
+    ]
+    # The scored rows played no part in their model, so they set the intervals better than validation rows.
+    intervals_from_scores = defaults.early_stopping and scored_rows >= FEWEST_ERRORS
     with shown("Training", on_progress) as report:
-        first, second, third = stages([*work, dataset.rows * recipe.members], report)
-        scored = cross_validate(dataset, light, folds, first, start=earlier, baseline=True)
-        compared = cross_validate(at_random, light, random_folds, second)
-        model = fit(dataset, config, third, start=earlier, baseline=True)
+        report_folds, report_random, report_fit = stages(work, report)
+        scored = cross_validate(dataset, fold_config, folds, report_folds, start=start, baseline=True)
+        random_scored = cross_validate(independent, fold_config, random_folds, report_random)
+        model = fit(
+            dataset, config, report_fit, start=start, baseline=True, intervals=not intervals_from_scores
+        )
 
-    late = decision_notices(model, config, dataset)
+    # Finish the model with what the scored rows show.
+    late_notices = single_class_notices(model, config, dataset)
     if validation is not None:
-        scored = [evaluate(model, answers, weighted=False)]
-        scored = [replace(scored[0], weight=weights)]
-        late += scored[0].notices
-    model = with_intervals_from(model, scored)
-    if earlier:
-        model = with_wary_intervals(earlier, model, dataset)
-        late += [comparison_notice(earlier, scored)] if scored else []
-    for notice in late:
+        evaluation = evaluate(model, validation_table, weighted=False)
+        scored = [replace(evaluation, weight=validation_weights)]
+        late_notices += evaluation.notices
+    if intervals_from_scores and model.task == "regression":
+        model = replace(model, conformal=fit_intervals(model, _held_out_sample(model, scored)))
+    if start:
+        model = with_wary_intervals(start, model, dataset)
+        if scored:
+            late_notices.append(comparison_notice(start, scored))
+    for notice in late_notices:
         on_notice(notice)
-    notices += late
-    fitted = fitted_estimator(model, config.parameters)
-    random_metrics = compared[0].metrics if compared else None
-    return Training(fitted, table, scored, notices, dataset.rows, random_metrics, validation is not None)
+
+    return Training(
+        fitted_estimator(model, config.parameters),
+        table,
+        scored,
+        notices + late_notices,
+        dataset.rows,
+        random_split_metrics=random_scored[0].metrics if random_scored else None,
+        validated=validation is not None,
+    )
 
 
-def cross_validate(
-    dataset: Dataset,
-    config: Config,
-    folds: Sequence[Fold],
-    on_progress: OnProgress = None,
-    *,
-    start: TableModel | None = None,
-    baseline: bool = False,
-) -> list[Scored]:
-    """For each fold, a model of its own. Even the encoder sees only the rows that are fitted."""
-    if isinstance(config.random_state, np.random.RandomState):  # or the folds would race for its numbers
-        config = replace(config, random_state=config.random_state.randint(2**31))
-    # Small folds have few members, so they fill the cores better than their members would.
-    at_once = config.n_jobs if len(folds) > 1 and dataset.rows <= CHEAP_ROWS else 1
-    processes = Defaults(config, dataset.rows).wants_processes(len(folds))
-    if at_once != 1:
-        config = replace(config, n_jobs=max(min(effective_n_jobs(at_once), cpu_count()) // len(folds), 1))
-    jobs = [partial(_scored, dataset, config, fold, start, baseline) for fold in folds]
-    with ignoring_convergence_warnings():
-        return run_in_parallel(jobs, at_once, on_progress, processes)
+def _load(
+    data: Table | Source,
+    estimator: DNNEstimator | None,
+    options: dict[str, Any],
+    request: SplitRequest,
+    weight: str | None,
+    start: TableModel | None,
+) -> Problem:
+    """Call `load_problem`, with the parameters and the task of the `estimator` if there is one."""
+    parameters = pop_parameters(options)
+    if estimator is None:
+        return load_problem(data, {"random_state": 0} | parameters, options, request, weight, start)
+    is_regressor = isinstance(estimator, DNNRegressor)
+    task = "regression" if is_regressor else "classification"
+    if start is None and not isinstance(data, Table):
+        options.setdefault("task", task)
+    problem = load_problem(data, estimator.get_params() | parameters, options, request, weight, start)
+    if is_regressor != (problem.dataset.task == "regression"):
+        raise InputError(f"The estimator is for {task}, so read the table with ", Option("task", task), ".")
+    return problem
 
 
-@one_blas_thread()
-def _scored(
-    dataset: Dataset, config: Config, fold: Fold, start: TableModel | None, baseline: bool, report: OnProgress
-) -> Scored:
-    model = fit(dataset.take(fold.fitted), config, report, start=start, baseline=baseline, for_scoring=True)
-    rows, frame = dataset.take(fold.scored), cast(Any, dataset.frame).iloc[fold.scored]
-    return Scored(model, frame, rows.truth, model.outputs(rows.inputs), rows.weight, rows.units)
+def _read_validation(
+    source: Source, dataset: Dataset, reading: Mapping[str, Any], weight: str | None
+) -> tuple[Table, Array | None]:
+    """Read a validation table and its sample weights, with the training table's columns and file format."""
+    file_options = {name: reading[name] for name in FILE_OPTIONS if name in reading}
+    keep = [weight] if weight else []
+    table = read_new_rows(source, dataset.columns, cast(Column, dataset.target), keep=keep, **file_options)
+    return table, row_weights(table, weight)[1] if weight else None
 
 
-def with_intervals_from(model: TableModel, folds: Sequence[Scored]) -> TableModel:
-    """The scored rows say more about the errors to come than the members' folds: they had no say at all."""
-    if not model.conformal or not folds:
-        return model
+def _held_out_sample(model: TableModel, folds: Sequence[Scored]) -> HeldOut:
+    """Gather as many of the scored rows as prediction intervals need, encoded by the final model."""
     step = interval_step(sum(fold.rows for fold in folds), model.encoder.width)
-    held_out = HeldOut(
+    weights = [fold.weight[::step] for fold in folds if fold.weight is not None]
+    return HeldOut(
         np.vstack([model.encode(fold.frame.iloc[::step]) for fold in folds]),
         np.vstack([fold.truth[::step, None] for fold in folds]),
         np.vstack([fold.outputs[::step] for fold in folds]),
-        None
-        if folds[0].weight is None
-        else np.concatenate([cast(Array, fold.weight)[::step] for fold in folds]),
+        np.concatenate(weights) if weights else None,
     )
-    return replace(model, conformal=fit_intervals(model, held_out) or model.conformal)

@@ -62,12 +62,11 @@ def jobs_done(dask):
     return list(dask.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-def fit(**options):
+def fit(on_progress=None, **options):
     frame = pd.read_csv(DIABETES)
-    on_progress, labels = options.pop("on_progress", None), frame.pop("Outcome")
-    return keras_dnn.DNNClassifier((16,), random_state=0, **options).fit(
-        frame, labels, on_progress=on_progress
-    )
+    labels = frame.pop("Outcome")
+    model = keras_dnn.DNNClassifier((16,), random_state=0, **options)
+    return model.fit(frame, labels, on_progress=on_progress)
 
 
 def assert_same_weights(ours, theirs):
@@ -86,7 +85,7 @@ def test_the_model_equals_the_local_one(cli, dask, command, flags):
     assert a.get("best", a)["metrics"] == b.get("best", b)["metrics"]
 
 
-def test_so_does_that_of_the_keras_engine(dask):
+def test_the_keras_engines_model_equals_the_local_one(dask):
     with keras_dnn.cluster(dask.address):
         remote = fit(engine="keras", members=2, epochs=2)
     assert_same_weights(fit(engine="keras", members=2, epochs=2), remote)
@@ -129,22 +128,25 @@ def test_even_a_single_worker_gets_the_jobs(dask):
 
 
 def test_the_loss_of_the_scheduler_is_an_error_and_no_endless_wait(tmp_path):
-    with running(tmp_path, workers=1) as dask, pytest.raises(ConnectionError, match="was lost"):  # noqa: SIM117
-        with keras_dnn.cluster(dask.address):
-            dask.client.close()
-            for _ in Parallel(return_as="generator")(delayed(time.sleep)(s) for s in (0, 60)):
-                dask.processes[0].kill()
+    with (
+        running(tmp_path, workers=1) as dask,
+        pytest.raises(ConnectionError, match="was lost"),
+        keras_dnn.cluster(dask.address),
+    ):
+        dask.client.close()
+        for _ in Parallel(return_as="generator")(delayed(time.sleep)(s) for s in (0, 60)):
+            dask.processes[0].kill()
 
 
 def test_a_scheduler_without_workers(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE", 1)
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
     with running(tmp_path, workers=0) as dask:
         run = cli("tune", DIABETES, *SMALL, "--scheduler", dask.address)
     assert run.status == 2 and f"`dask worker {dask.address}`" in run.stderr
 
 
 def test_a_closed_port(cli, monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE", 0.2)
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{reserved.getsockname()[1]}"

@@ -1,4 +1,7 @@
+import doctest
+import inspect
 import pickle
+import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,6 +12,7 @@ import pandas as pd
 import polars
 import pyarrow
 import pytest
+from sklearn import datasets
 from sklearn.base import clone
 from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, train_test_split
@@ -20,6 +24,8 @@ from threadpoolctl import threadpool_info
 import keras_dnn
 from keras_dnn import DNNClassifier, DNNRegressor
 from keras_dnn.tabular.config import Config
+from keras_dnn.tabular.training import Training
+from keras_dnn.tabular.tuning import Tuning
 
 SMALL = {"hidden_layer_sizes": (8,), "members": 2, "epochs": 15, "engine": "numpy", "random_state": 0}
 
@@ -64,6 +70,67 @@ def test_the_default_model_ranks_unseen_patients_well(diabetes):
     assert roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]) > 0.93
 
 
+@pytest.mark.parametrize(
+    ("load", "kind", "loss", "most"),
+    [
+        (datasets.load_wine, DNNClassifier, "neg_log_loss", 0.22),
+        (datasets.load_breast_cancer, DNNClassifier, "neg_log_loss", 0.11),
+        (datasets.load_digits, DNNClassifier, "neg_log_loss", 0.2),
+        (datasets.load_diabetes, DNNRegressor, "neg_root_mean_squared_error", 58),
+    ],
+)
+def test_the_default_model_reaches_a_floor_that_one_unregularised_network_misses(load, kind, loss, most):
+    X, y = load(return_X_y=True)
+    X, X_test, y, y_test = train_test_split(X, y, train_size=min(len(y) // 2, 300), random_state=0)
+
+    def held_out_loss(**parameters):
+        model = kind(engine="numpy", n_jobs=1, random_state=0, **parameters).fit(X, y)
+        return -get_scorer(loss)(model, X_test, y_test)
+
+    assert held_out_loss() < most
+    assert held_out_loss(members=1, early_stopping=False, dropout=0, weight_decay=0) > most
+
+
+@pytest.mark.parametrize("kind", [DNNClassifier, DNNRegressor])
+def test_help_describes_every_parameter_and_fitted_attribute(kind):
+    model = kind(**SMALL).fit(pd.DataFrame(noise(), columns=list("abc")), noise()[:, 0] > 0)
+    fitted = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
+    entries = re.findall(r"^(\w[\w, ]*) : ", kind.__doc__, re.MULTILINE)
+    assert {*model.get_params(), *fitted} <= set(", ".join(entries).split(", "))
+
+
+@pytest.mark.filterwarnings("ignore::keras_dnn.DataWarning")
+@pytest.mark.parametrize(
+    "documented",
+    [
+        DNNClassifier,
+        DNNClassifier.fit,
+        DNNClassifier.predict,
+        DNNClassifier.predict_proba,
+        DNNClassifier.reasons,
+        DNNClassifier.encode,
+        DNNClassifier.save,
+        DNNRegressor,
+        DNNRegressor.predict_interval,
+        keras_dnn.train,
+        keras_dnn.tune,
+        keras_dnn.evaluate,
+        keras_dnn.predict,
+        keras_dnn.load,
+        keras_dnn.adopt,
+        keras_dnn.cluster,
+        Training,
+        Tuning,
+    ],
+    ids=lambda documented: documented.__qualname__,
+)
+def test_the_example_in_the_docstring_runs(documented, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = doctest.DocTestParser().get_doctest(inspect.getdoc(documented), {}, "example", None, 0)
+    result = doctest.DocTestRunner(verbose=False).run(example)
+    assert result.attempted and not result.failed
+
+
 @pytest.mark.parametrize("engine", ["numpy", "keras"])
 def test_one_seed_gives_one_model_whatever_the_number_of_jobs(engine):
     X = noise()
@@ -73,7 +140,7 @@ def test_one_seed_gives_one_model_whatever_the_number_of_jobs(engine):
     assert not np.array_equal(one, model.set_params(random_state=1).fit(X, X[:, 0]).predict(X))
 
 
-def test_text_dates_and_gaps_in_a_frame_are_learnt_from():
+def test_text_dates_and_missing_values_in_a_frame_are_learnt_from():
     random = np.random.default_rng(0)
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 900, 800), "D")
     frame = pd.DataFrame(

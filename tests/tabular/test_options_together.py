@@ -9,8 +9,8 @@ from keras_dnn import InputError
 from keras_dnn.tabular.preprocessing.outliers import inlier_range
 
 pytestmark = pytest.mark.filterwarnings("ignore::keras_dnn.DataWarning")
-GOING_ON = {"epochs": 1, "engine": "numpy", "n_jobs": 1}
-QUICK = {"hidden_layer_sizes": (2,), "members": 1, "bins": 0, **GOING_ON}
+WARM_START = {"epochs": 1, "engine": "numpy", "n_jobs": 1}
+QUICK = {"hidden_layer_sizes": (2,), "members": 1, "bins": 0, **WARM_START}
 
 
 @pytest.fixture
@@ -50,25 +50,25 @@ def test_an_estimator_takes_cells_that_cannot_be_hashed(table):
 
 @pytest.mark.parametrize("drop", [[], ["by"]])
 @pytest.mark.parametrize("kind", ["time", "group"])
-def test_going_on_keeps_the_split(table, kind, drop):
+def test_a_warm_start_keeps_the_split(table, kind, drop):
     table["by"] = np.tile(pd.date_range("2020-01-01", periods=12).astype(str), 10)
     if kind == "group":
         table["by"] = [f"p{k % 12}" for k in range(120)]
     earlier = keras_dnn.train(table, target="y", drop=drop, **{kind: "by"}, **QUICK).estimator
 
     def split(rows, **options):
-        return keras_dnn.train(rows, start=earlier, **options, **GOING_ON).split[:2]
+        return keras_dnn.train(rows, start=earlier, **options, **WARM_START).split[:2]
 
     assert split(table) == (kind, "by")
     assert split(table, split="random") == split(table[::12]) == ("random", None)
     assert split(table.assign(other=table.by), **{kind: "other"}) == (kind, "other")
 
 
-def test_going_on_keeps_the_positive_label(table):
+def test_a_warm_start_keeps_the_positive_label(table):
     earlier = keras_dnn.train(table, target="y", **QUICK).estimator
-    assert keras_dnn.train(table, start=earlier, positive=1, **GOING_ON).estimator.positive_ == 1
+    assert keras_dnn.train(table, start=earlier, positive=1, **WARM_START).estimator.positive_ == 1
     with pytest.raises(InputError, match="was settled"):
-        keras_dnn.train(table, start=earlier, positive=0, **GOING_ON)
+        keras_dnn.train(table, start=earlier, positive=0, **WARM_START)
 
 
 def test_a_saved_model_takes_a_column_called_self(table, tmp_path):
@@ -82,7 +82,7 @@ def test_training_rows_get_no_verdict(table):
     assert "The network" in keras_dnn.evaluate(model, table.assign(x=table.x + 1)).verdict
 
 
-def test_a_slip_is_found_among_rare_claims():
+def test_an_outlier_is_found_among_rare_claims():
     claims = np.sort(np.append(np.zeros(10_000), np.random.default_rng(0).lognormal(5, 1, 50)))
     assert inlier_range(claims) == inlier_range(np.append(claims, 99999999)) == (0, claims[-1])
 
@@ -95,10 +95,10 @@ def test_adopt_names_the_file_that_does_not_fit(table, tmp_path):
 
 
 @pytest.mark.parametrize("decision", [{"class_weight": {1: 9}}, {"threshold": 0.1}])
-def test_going_on_keeps_the_decision(table, decision):
+def test_a_warm_start_keeps_the_decision(table, decision):
     earlier = keras_dnn.train(table, target="y", **decision, **QUICK).estimator
-    assert keras_dnn.train(table, start=earlier, **GOING_ON).estimator.threshold_ == pytest.approx(0.1)
-    assert keras_dnn.train(table, start=earlier, threshold=0.3, **GOING_ON).estimator.threshold_ == 0.3
+    assert keras_dnn.train(table, start=earlier, **WARM_START).estimator.threshold_ == pytest.approx(0.1)
+    assert keras_dnn.train(table, start=earlier, threshold=0.3, **WARM_START).estimator.threshold_ == 0.3
 
 
 @pytest.mark.parametrize("values", [0.1, [], "auto"])

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import keras_dnn
+from keras_dnn.tabular import fitting, training
 from keras_dnn.tabular.model_selection.baseline import PENALTIES
 from keras_dnn.tabular.preparation import SplitRequest
 from keras_dnn.tabular.problem import load_problem
@@ -94,6 +95,28 @@ def test_both_engines_predict_the_same_on_the_diabetes_table():
     )
     assert_allclose(theirs.outputs, ours.outputs, rtol=0, atol=1e-10)
     assert_allclose(*(r.estimator.predict_proba(table.frame) for r in (theirs, ours)), rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("validation_rows", "rows_for_intervals"),
+    [(None, 200), (50, 50), (10, 40)],
+    ids=["the folds", "a validation table", "the member's own fold, if that table is too short"],
+)
+def test_intervals_are_fitted_once(train, monkeypatch, validation_rows, rows_for_intervals):
+    calls = []
+    fit_intervals = fitting.fit_intervals
+
+    def record(model, held_out):
+        calls.append(len(held_out.outputs))
+        return fit_intervals(model, held_out)
+
+    monkeypatch.setattr(fitting, "fit_intervals", record)
+    monkeypatch.setattr(training, "fit_intervals", record)
+    frame = noise(250).assign(y=lambda t: t.x0 + np.sin(t.x1))
+    validation = frame.tail(validation_rows) if validation_rows else None
+    model = train(frame[:200], validation=validation).estimator
+    assert calls == [rows_for_intervals]
+    assert model.predict_interval(frame).shape == (250, 2)
 
 
 def test_an_estimator_settles_the_task(train):

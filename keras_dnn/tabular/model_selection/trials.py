@@ -14,9 +14,9 @@ from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.model_selection.baseline import ignoring_convergence_warnings
 from keras_dnn.tabular.model_selection.candidates import Candidate
+from keras_dnn.tabular.model_selection.cross_validation import cross_validate
 from keras_dnn.tabular.model_selection.metrics import main_metric
 from keras_dnn.tabular.model_selection.splitting import Fold
-from keras_dnn.tabular.training import cross_validate
 from keras_dnn.threads import one_blas_thread
 from scratch_ref import DivergedError
 
