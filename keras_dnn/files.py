@@ -22,15 +22,15 @@ DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 MAX_LINKS = 40  # Linux gives up on a chain of symbolic links at the same length
 
 
-def located(path: AnyPath) -> Path:
+def resolve_path(path: AnyPath) -> Path:
     """Return the absolute path, with ~ expanded and symbolic links resolved."""
     return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (pathlib raises on ~name.csv)
 
 
 def check_output(path: AnyPath, *inputs: AnyPath | None) -> None:
     """Refuse an output path that cannot be written or is one of `inputs`. Call this before any work."""
-    target = located(path)
-    for other in (located(name) for name in inputs if name is not None):
+    target = resolve_path(path)
+    for other in (resolve_path(name) for name in inputs if name is not None):
         if target == other or (target.exists() and other.exists() and target.samefile(other)):
             raise InputError(
                 f"writing to {path} would overwrite a file that this run uses; choose another name"
@@ -46,7 +46,7 @@ def _file_descriptor(path: AnyPath) -> int | None:
     """Return the file descriptor that a name such as /dev/stdout or /dev/fd/3 stands for, or None."""
     link = Path(path)
     for _ in range(MAX_LINKS):
-        link = located(link.parent) / link.name
+        link = resolve_path(link.parent) / link.name
         if match := re.fullmatch(rf"/(?:dev|proc/{os.getpid()}(?:/task/\d+)?)/fd/(\d+)", str(link)):
             return int(match[1])
         if not link.is_symlink():
@@ -73,12 +73,12 @@ def writing(path: AnyPath) -> Iterator[IO[bytes]]:
         with Path(path).open("wb") as stream:
             yield stream
     else:
-        with replacing(path) as draft, draft.open("wb+") as stream:
+        with atomic_write(path) as draft, draft.open("wb+") as stream:
             yield stream
 
 
 @contextmanager
-def replacing(path: AnyPath) -> Iterator[Path]:
+def atomic_write(path: AnyPath) -> Iterator[Path]:
     """Yield a temporary path to write to. It takes the place of `path` only if the block succeeds."""
     if is_stream(path):
         with tempfile.TemporaryDirectory() as folder:
@@ -91,7 +91,7 @@ def replacing(path: AnyPath) -> Iterator[Path]:
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
-        draft.replace(located(path))
+        draft.replace(resolve_path(path))
 
 
 @contextmanager
@@ -112,7 +112,7 @@ def _draft_file(path: AnyPath) -> Iterator[Path]:
 
     It lies in the same folder, where renaming is atomic and a new file gets the folder's usual permissions.
     """
-    target = located(path)
+    target = resolve_path(path)
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(f"cannot write to {path}: it is read-only")
     # The file is created inside the `try`, so that no interrupt can leave it behind.
@@ -136,7 +136,7 @@ def writing_folder(path: AnyPath, marker: str) -> Iterator[Path]:
 
     Files of other names stay in `path`. It must be new or empty, or hold the file `marker`.
     """
-    target = located(path)
+    target = resolve_path(path)
     is_empty = target.is_dir() and not any(target.iterdir())
     if target.exists() and not is_empty and not (target / marker).exists():
         raise InputError(f"cannot write to {path}: it holds something else; choose another name")

@@ -37,7 +37,7 @@ class ObjectConfig:
 
 
 @dataclass
-class Layer(ObjectConfig):
+class LayerConfig(ObjectConfig):
     """A layer, an op or a whole model, with the calls that connect it to other layers."""
 
     name: str = ""
@@ -62,7 +62,7 @@ class Layer(ObjectConfig):
         """Whether it is called with `training=True`, which then holds in prediction too."""
         return any(keywords.get("training") for _, keywords in self.calls)
 
-    def sublayers(self) -> list["Layer"]:
+    def sublayers(self) -> list["LayerConfig"]:
         return self.graph.layers if self.graph else []
 
 
@@ -70,24 +70,24 @@ class Layer(ObjectConfig):
 class LayerGraph:
     """The layers of a model. `inputs` and `outputs` are each a TensorRef, or lists and dicts of them."""
 
-    layers: list[Layer]
+    layers: list[LayerConfig]
     inputs: Any
     outputs: Any
 
 
 def walk(
-    model: Any, sublayers: Callable[[Any], Iterable[Any]] = Layer.sublayers, path: str = ""
+    model: Any, sublayers: Callable[[Any], Iterable[Any]] = LayerConfig.sublayers, path: str = ""
 ) -> Iterator[tuple[str, Any]]:
     """Yield the model and all that it holds, depth first, each with a path such as "encoder/dense".
 
-    The model is a `Layer`, or any other kind of model whose parts `sublayers` can list.
+    The model is a `LayerConfig`, or any other kind of model whose parts `sublayers` can list.
     """
     yield path, model
     for layer in sublayers(model):
         yield from walk(layer, sublayers, f"{path}/{layer.name}" if path else layer.name)
 
 
-def read_layer(stored: dict[str, Any]) -> Layer:
+def read_layer(stored: dict[str, Any]) -> LayerConfig:
     """Parse what Keras writes for one layer, or for a whole model as config.json."""
     kind = stored["class_name"]
     config = stored["config"]
@@ -100,7 +100,7 @@ def read_layer(stored: dict[str, Any]) -> Layer:
         options["activation"] = read_layer(activation)
 
     build_config = stored.get("build_config") or {}
-    layer = Layer(
+    layer = LayerConfig(
         kind,
         options,
         stock=_is_stock(stored),
@@ -182,20 +182,20 @@ def _read_call(node: Any) -> Call:
     return [argument], dict(*node[0][3:])
 
 
-def _sequential_graph(model: Layer, layers: list[Layer]) -> LayerGraph:
+def _sequential_graph(model: LayerConfig, layers: list[LayerConfig]) -> LayerGraph:
     """Connect each layer to the one before. The input's shape is None if the model was never built."""
     if not layers or layers[0].kind != "InputLayer":
         first_layers_shape = layers[0].options.get("batch_shape") if layers else None
         shapes = [first_layers_shape, model.options.get("build_input_shape"), model.build_shape]
         # If they differ, loading may act on the largest, so that is the one to check.
         shape = max(filter(None, shapes), key=lambda sizes: count_values(sizes[1:]), default=None)
-        layers.insert(0, Layer("InputLayer", {"batch_shape": shape}, name=f"{model.name}/input"))
+        layers.insert(0, LayerConfig("InputLayer", {"batch_shape": shape}, name=f"{model.name}/input"))
     for previous, layer in pairwise(layers):
         layer.calls = [([TensorRef(previous.name)], {})]
     return LayerGraph(layers, TensorRef(layers[0].name), TensorRef(layers[-1].name))
 
 
-def _functional_graph(config: dict[str, Any], layers: list[Layer]) -> LayerGraph:
+def _functional_graph(config: dict[str, Any], layers: list[LayerConfig]) -> LayerGraph:
     """Read which tensors are a functional model's inputs and outputs."""
     nested_functional = {layer.name for layer in layers if layer.graph and layer.kind != "Sequential"}
 

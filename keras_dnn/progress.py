@@ -11,7 +11,7 @@ OnProgress = Callable[[float], object] | None
 REDRAW_SECONDS = 0.2  # redrawing more often looks smoother, but floods the notebook with messages
 
 
-def stages(sizes: Sequence[float], report: OnProgress) -> list[OnProgress]:
+def split_progress(sizes: Sequence[float], report: OnProgress) -> list[OnProgress]:
     """Split a callback into one for each stage of some work. `sizes` are the stages' relative durations."""
 
     def stage(size: float, end: float) -> OnProgress:
@@ -23,7 +23,9 @@ def stages(sizes: Sequence[float], report: OnProgress) -> list[OnProgress]:
 
 
 @contextmanager
-def shown(description: str, on_progress: OnProgress = None) -> Iterator[Callable[[float], object]]:
+def notebook_progress(
+    description: str, on_progress: OnProgress = None
+) -> Iterator[Callable[[float], object]]:
     """Yield the caller's own callback or, failing that, one that draws a bar if this is a notebook."""
     ipython = sys.modules.get("IPython")
     in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")

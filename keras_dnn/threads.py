@@ -21,7 +21,7 @@ holders: set[object] = set()  # a token for each `one_blas_thread` block that is
 limit = ExitStack()  # closing it restores the number of BLAS threads
 
 
-def is_large(arch: Architecture, batch_size: int) -> bool:
+def is_large_step(arch: Architecture, batch_size: int) -> bool:
     """Tell whether a training step is large enough to gain from several BLAS threads."""
     return arch.size * batch_size >= LARGE_STEP
 
@@ -67,7 +67,7 @@ def one_blas_thread() -> Iterator[None]:
                 run_in_new_thread(limit.close)
 
 
-def in_parts(work: Callable[[slice], object], rows: int, size: int) -> None:
+def map_row_slices(work: Callable[[slice], object], rows: int, size: int) -> None:
     """Call `work` on slices of `size` rows, in parallel on all cores.
 
     This beats BLAS threads, which would speed up only the matrix products and leave the rest to one core.

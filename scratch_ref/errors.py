@@ -61,6 +61,6 @@ class InputError(Message, ValueError):
         self.line = line
         super().__init__(self.spelled())
 
-    def after(self, context: str) -> "InputError":
+    def with_prefix(self, context: str) -> "InputError":
         """Return the same error with these words in front."""
         return InputError(context, *self.parts, column=self.column, line=self.line)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from keras_dnn import files
-from keras_dnn.files import check_output, is_stream, replacing, writing, writing_folder
+from keras_dnn.files import atomic_write, check_output, is_stream, writing, writing_folder
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, pipes or /dev")
 
@@ -23,7 +23,7 @@ def earlier(tmp_path):
 def test_the_file_changes_only_once_the_block_succeeds(earlier):
     earlier.chmod(0o640)
     mode = earlier.stat().st_mode
-    with replacing(earlier) as draft:
+    with atomic_write(earlier) as draft:
         draft.write_text("later")
         assert earlier.read_text() == "earlier"
         assert (draft.stat().st_mode, draft.suffix) == (mode, ".txt")
@@ -34,7 +34,7 @@ def test_the_file_changes_only_once_the_block_succeeds(earlier):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, SystemExit, OSError, ValueError])
 def test_a_failure_leaves_the_earlier_file_and_no_litter(earlier, failure):
-    with pytest.raises(failure), replacing(earlier) as draft:
+    with pytest.raises(failure), atomic_write(earlier) as draft:
         draft.write_text("half")
         raise failure
     assert earlier.read_text() == "earlier"
@@ -42,7 +42,7 @@ def test_a_failure_leaves_the_earlier_file_and_no_litter(earlier, failure):
 
 
 def test_a_full_disk_is_reported_with_the_name_of_the_file(earlier):
-    with pytest.raises(OSError, match=r"out\.txt: No space left"), replacing(earlier):
+    with pytest.raises(OSError, match=r"out\.txt: No space left"), atomic_write(earlier):
         raise OSError(errno.ENOSPC, "as a library puts it")
 
 
@@ -50,7 +50,7 @@ def test_a_full_disk_is_reported_with_the_name_of_the_file(earlier):
 def test_a_link_stays_a_link(earlier):
     link = earlier.with_name("latest.txt")
     link.symlink_to(earlier)
-    with replacing(link) as draft:
+    with atomic_write(link) as draft:
         draft.write_text("later")
     assert link.is_symlink() and earlier.read_text() == "later"
 
@@ -62,7 +62,7 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     check_output(pipe)
     reader = threading.Thread(target=lambda: received.append(pipe.read_text()), daemon=True)
     reader.start()
-    with replacing(pipe) as draft:
+    with atomic_write(pipe) as draft:
         draft.write_text("through")
     reader.join(10)
     assert received == ["through"] and pipe.is_fifo()
@@ -83,7 +83,7 @@ def test_a_tilde_means_home_as_it_does_for_tables(earlier, monkeypatch):
         monkeypatch.setenv(home, str(earlier.parent))
     with pytest.raises(ValueError, match="would overwrite"):
         check_output(earlier, "~/out.txt")
-    with replacing("~/out.txt") as draft:
+    with atomic_write("~/out.txt") as draft:
         draft.write_text("later")
     assert earlier.read_text() == "later"
 
@@ -113,7 +113,7 @@ def test_checking_creates_nothing(tmp_path):
 
 def test_a_new_file_is_made_in_its_own_folder_and_so_has_its_usual_permissions(earlier):
     new = earlier.with_name("n" * 250 + ".txt")
-    with replacing(new) as draft:
+    with atomic_write(new) as draft:
         assert draft.parent.samefile(new.parent)
     assert new.stat().st_mode == earlier.stat().st_mode
 
@@ -124,7 +124,7 @@ def by_stream(path):
 
 
 def by_draft(path):
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text("later")
 
 

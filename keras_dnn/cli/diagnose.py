@@ -38,9 +38,9 @@ def diagnose(
     The model's inputs are all columns but the target, in the file's order, with no encoding.
     """
     from keras_dnn.diagnosis import diagnose
-    from keras_dnn.diagnosis.from_files import open_model, read_examples
+    from keras_dnn.diagnosis.from_files import load_keras_model, read_examples
 
-    loaded = open_model(model)
+    loaded = load_keras_model(model)
     X, y = read_examples(loaded, file, target, standardize=standardize, on_notice=notice, **reading)
     with progress("Retraining copies") as report:
         diagnosis = diagnose(loaded, X, y, on_progress=report, **fit)

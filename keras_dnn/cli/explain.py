@@ -43,14 +43,14 @@ def explain(
     reading: Keywords,
 ) -> None:
     """Follow one example forward and backward, with the formulas and the numbers of NumPy and Keras."""
-    from keras_dnn.parity.networks import architecture
+    from keras_dnn.parity.networks import infer_architecture
     from keras_dnn.teaching import explanation
 
     if model:
         refuse(design, "does not apply to a MODEL, which has its own architecture")
     if html:
         check_output(html, model, file)
-    subject = model or architecture(design.pop("layer_sizes", DEFAULT_LAYERS), **design)
+    subject = model or infer_architecture(design.pop("layer_sizes", DEFAULT_LAYERS), **design)
     result = explanation.explain(subject, file, target, row=row, member=member, seed=seed, **reading)
     print_answer(result)
     print_network(result)

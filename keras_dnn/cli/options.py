@@ -98,7 +98,7 @@ class Group(NamedTuple):
                 try:
                     keywords[keyword] = flag.parse(value)
                 except InputError as error:
-                    raise error.after(f"{flag_of(keyword)}: ") from None
+                    raise error.with_prefix(f"{flag_of(keyword)}: ") from None
         return keywords
 
 

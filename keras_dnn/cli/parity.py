@@ -12,7 +12,7 @@ from keras_dnn.cli.options import NETWORK, RAW_TABLE, Flag, JsonFlag, Keywords, 
 from keras_dnn.report import listings
 
 if TYPE_CHECKING:
-    from keras_dnn.parity.comparison import Comparison, Row
+    from keras_dnn.parity.comparison import Comparison, TensorComparison
 
 DEFAULT_LAYERS = (3, 5, 5, 3, 1)
 DESIGN = NETWORK.plus(
@@ -52,12 +52,12 @@ def parity(
         comparison = compare_model(model, data, examples=examples, seed=seed, **reading)
     else:
         refuse(given(data=data), "needs a MODEL to feed")
-        from keras_dnn.parity.networks import architecture, compare_network
+        from keras_dnn.parity.networks import compare_network, infer_architecture
 
         dtype = design.pop("dtype", None)
         if design.get("loss") != "quantile":
             refuse(given(quantile=design.get("quantile")), "applies only to the quantile loss")
-        arch = architecture(design.pop("layer_sizes", DEFAULT_LAYERS), **design)
+        arch = infer_architecture(design.pop("layer_sizes", DEFAULT_LAYERS), **design)
         comparison = compare_network(arch, seed=seed, **given(dtype=dtype, examples=examples))
         sizes = "-".join(map(str, arch.layer_sizes))
         activations = dict.fromkeys(arch.activations)  # each name once
@@ -83,7 +83,7 @@ def print_comparison(title: str, comparison: "Comparison") -> None:
     say(comparison.verdict, style="green" if comparison.passed else "red")
 
 
-def worst_of_each_member(comparison: "Comparison") -> Sequence["Row"]:
+def worst_of_each_member(comparison: "Comparison") -> Sequence["TensorComparison"]:
     """Return each member's first tensor that differs or, if none does, the one with the largest error."""
     members = groupby(comparison, lambda row: row.name.partition("_")[0])
     return [max(rows, key=lambda row: (row.error or 0) if row.passed else inf) for _, rows in members]

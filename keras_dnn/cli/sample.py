@@ -7,7 +7,7 @@ import typer
 
 from keras_dnn.cli.console import say
 from keras_dnn.errors import InputError
-from keras_dnn.files import located, replacing
+from keras_dnn.files import atomic_write, resolve_path
 
 
 def sample(
@@ -17,10 +17,10 @@ def sample(
     from keras_dnn.teaching.datasets import diabetes_file
 
     content = diabetes_file().read_bytes()
-    path = located(out)
+    path = resolve_path(out)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_bytes(content)
     elif not path.is_file() or path.read_bytes() != content:
         raise InputError(f"cannot write to {out}: it holds something else; choose another name")

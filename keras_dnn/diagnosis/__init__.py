@@ -31,7 +31,7 @@ from typing import Any
 
 from keras_dnn.diagnosis.results import Cause, Diagnosis
 from keras_dnn.diagnosis.setups import FitArguments
-from keras_dnn.progress import shown
+from keras_dnn.progress import notebook_progress
 
 __all__ = ["Cause", "Diagnosis", "diagnose"]
 
@@ -92,9 +92,9 @@ def diagnose(
     # These import TensorFlow.
     from keras_dnn.diagnosis.ablation import AblationStudy
     from keras_dnn.diagnosis.experiments import CopyTrainer
-    from keras_dnn.interop.cloning import ModelCloner, isolated
+    from keras_dnn.interop.cloning import ModelCloner, preserve_global_state
 
-    with shown("Diagnosing", on_progress) as report_progress, isolated():
+    with notebook_progress("Diagnosing", on_progress) as report_progress, preserve_global_state():
         trainer = CopyTrainer(ModelCloner(model), X, y, fit, report_progress)
         diagnosis = AblationStudy(trainer).run()
         report_progress(1.0)

@@ -77,7 +77,7 @@ def head_losses(head: Head, rows: Values, predictions: Values) -> Any:
     y = head.y[rows]
     if y.size == predictions.size:
         y = y.reshape(predictions.shape)
-    return head.loss_weight * head.loss.of_rows(y, predictions)
+    return head.loss_weight * head.loss.per_row(y, predictions)
 
 
 def to_predictions(setup: Setup, head: Head, output: Values) -> Any:

@@ -10,11 +10,11 @@ import pandas as pd
 from keras_dnn.diagnosis.data import Values, mean_and_std
 from keras_dnn.errors import InputError, Option
 from keras_dnn.interop.file_checks import is_foreign, load_foreign
-from keras_dnn.interop.inputs import as_numbers, numbers_only, whole_table
+from keras_dnn.interop.inputs import as_numbers, numbers_only, read_all_columns
 from keras_dnn.tables import MAX_CLASSES, Source, locate
 
 
-def open_model(path: Path) -> Any:
+def load_keras_model(path: Path) -> Any:
     """Load a model that Keras saved, with its loss and its optimizer."""
     if not path.is_file():
         raise InputError(f"There is no model file at {path}.")
@@ -34,7 +34,7 @@ def read_examples(
     cloner = ModelCloner(model)
     if len(cloner.inputs) != 1 or len(cloner.output_names) != 1:
         raise InputError("A table can feed only a built model with one input and one output. Use Python.")
-    frame = whole_table(source, **reading)
+    frame = read_all_columns(source, **reading)
     target_column = frame.pop(frame.columns[locate([target], list(frame))[0]])
     X = numbers_only(frame).to_numpy(float)
     n_columns = X.shape[1]

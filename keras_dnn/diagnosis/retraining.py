@@ -12,7 +12,7 @@ import numpy as np
 
 from keras_dnn.diagnosis.data import Values
 from keras_dnn.diagnosis.setups import Setup, Weights
-from keras_dnn.interop.cloning import ModelCloner, blamed_on_model, kernel_of
+from keras_dnn.interop.cloning import ModelCloner, as_keras_error, kernel_of
 from keras_dnn.network.backend import keras, tf
 
 Arrays = Sequence[Any]  # one for each input, or for each output
@@ -43,7 +43,7 @@ class ModelCopy:
             # The user's schedule keeps its shape, and is scaled to peak at our rate.
             return self.learning_rate * cloner.schedule(self.optimizer.iterations) / (cloner.rate or 1)
 
-        with blamed_on_model():
+        with as_keras_error():
             self.optimizer = cloner.new_optimizer(current_rate)
             if self.model.trainable_weights:
                 self.optimizer.build(self.model.trainable_weights)
@@ -81,7 +81,7 @@ class ModelCopy:
 
     def run_traced(self, function: Any, *arguments: Arrays) -> Any:
         """Call the function as a TensorFlow graph. One trace serves for any length of the first axis."""
-        with blamed_on_model():
+        with as_keras_error():
             tensors = list(map(to_tensors, arguments))
             specs = [[tf.TensorSpec((None, *t.shape[1:]), t.dtype) for t in group] for group in tensors]
             key = f"{function.__name__}{specs}"
@@ -89,7 +89,7 @@ class ModelCopy:
                 self.traces[key] = tf.function(function).get_concrete_function(*specs)
         if function == self.forward:  # only a trace shows the weights that a Lambda's function reaches
             self.cloner.refuse_shared(self.traces[key].variables)
-        with blamed_on_model():
+        with as_keras_error():
             return self.traces[key](*tensors)
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
@@ -133,7 +133,7 @@ class ModelCopy:
             # Keras has no forward hooks, so wrap `call`. Writing to vars() bypasses its attribute tracking.
             vars(layer)["call"] = partial(record_call, index, layer.call)
         try:
-            with blamed_on_model():
+            with as_keras_error():
                 with tf.GradientTape() as tape:
                     tape.watch(kernels)  # so that a frozen layer gets gradients too
                     loss = self.loss(to_tensors(X), to_tensors(y))

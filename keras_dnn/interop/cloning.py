@@ -40,7 +40,7 @@ class KerasError(InputError):
 
 
 @contextmanager
-def blamed_on_model() -> Iterator[None]:
+def as_keras_error() -> Iterator[None]:
     """Turn any exception into a KerasError, since the user's layers and losses may raise anything."""
     try:
         yield
@@ -51,7 +51,7 @@ def blamed_on_model() -> Iterator[None]:
 
 
 @contextmanager
-def isolated() -> Iterator[None]:
+def preserve_global_state() -> Iterator[None]:
     """Silence warnings, and restore the random seeds and Keras' layer-name counters afterwards."""
     keras_state = keras.src.backend.common.global_state  # Keras has no public way to it
     python_seed = random.getstate()
@@ -114,13 +114,13 @@ class CompiledLoss:
             function=function,
         )
 
-    def of_rows(self, y: Any, answers: Any) -> Any:
+    def per_row(self, y: Any, answers: Any) -> Any:
         """Compute the loss of each row. For a cross-entropy the answers are probabilities, never logits."""
         function = self.function
         if self.from_logits:
             function = type(function).from_config(function.get_config() | {"from_logits": False})
         unreduced = getattr(function, "call", function)
-        with blamed_on_model():
+        with as_keras_error():
             y_true = keras.ops.convert_to_tensor(y, "float32")
             y_pred = keras.ops.convert_to_tensor(answers, "float32")
             losses = np.asarray(unreduced(y_true, y_pred), float)
@@ -168,7 +168,7 @@ class ModelCloner:
         self.steps_taken = int(self.optimizer.iterations.numpy())
         rate = self.optimizer._learning_rate  # the public one is only the schedule's present value
         self.schedule = rate if isinstance(rate, keras.optimizers.schedules.LearningRateSchedule) else None
-        with blamed_on_model():
+        with as_keras_error():
             if self.schedule:
                 steps = [keras.ops.convert_to_tensor(step, "int64") for step in SCHEDULE_STEPS]
                 self.rate = max(float(self.schedule(step)) for step in steps)
@@ -210,7 +210,7 @@ class ModelCloner:
             raise InputError("diagnose needs a loss for every output of the model.")
         given_weights = self.model.get_compile_config().get("loss_weights") if count > 1 else None
         weights = self.per_output(given_weights, "loss_weights") if given_weights else [1.0] * count
-        with blamed_on_model():
+        with as_keras_error():
             compiled = [CompiledLoss.of(keras.tree.flatten(loss)[0]) for loss in losses]
         return list(zip(compiled, weights, strict=True))
 
@@ -263,7 +263,7 @@ class ModelCloner:
                 inserted = keras.layers.Flatten(name=name)
             return keras.Sequential([inserted, copies[layer]], name=layer.name)
 
-        with blamed_on_model():
+        with as_keras_error():
             model = clone(self.model)
             if isinstance(model, keras.Sequential):
                 inputs = keras.Input(X[0].shape[1:], dtype=self.inputs[0].dtype if self.inputs else None)

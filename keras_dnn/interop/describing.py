@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from keras_dnn.errors import InputError
-from keras_dnn.keras_config import Layer, LayerGraph, ObjectConfig, decode, read_layer, walk
+from keras_dnn.keras_config import LayerConfig, LayerGraph, ObjectConfig, decode, read_layer, walk
 from keras_dnn.network.backend import keras
 
 
@@ -42,7 +42,7 @@ def short_reason(error: BaseException) -> str:
     return " ".join(str(error.__cause__ or error).split())[:300]
 
 
-def describe_model(model: Any) -> Layer:
+def describe_model(model: Any) -> LayerConfig:
     """Describe a live model as `read_layer` would describe its saved config.
 
     A custom class may have no config. So a model that holds any is described by their names alone, which is
@@ -52,14 +52,14 @@ def describe_model(model: Any) -> Layer:
         raise InputError(f"parity takes a Keras model, or the path of one; got a {type(model).__name__}")
     kind = type(model).__name__
     if not (is_stock(model) and is_graph(model)):
-        return Layer(kind, {})
+        return LayerConfig(kind, {})
     custom = [
-        Layer(type(part).__name__, {}, stock=False, name=path)
+        LayerConfig(type(part).__name__, {}, stock=False, name=path)
         for path, part in walk(model, sublayers)
         if not is_stock(part)
     ]
     if custom:
-        return Layer(kind, {}, graph=LayerGraph(custom, inputs=None, outputs=None))
+        return LayerConfig(kind, {}, graph=LayerGraph(custom, inputs=None, outputs=None))
     try:
         config = model.get_config()
     except (NotImplementedError, TypeError) as error:

@@ -12,7 +12,7 @@ import numpy as np
 from keras_dnn.errors import InputError
 from scratch_ref.minikeras import Layer, Tensor, activations, losses, ops
 from scratch_ref.minikeras.config import rounded
-from scratch_ref.minikeras.layers import Lambda, merging
+from scratch_ref.minikeras.layers import Lambda, merge_layer
 from scratch_ref.minikeras.losses import EPSILON, mean, mean_squared_error, total
 from scratch_ref.minikeras.tape import Op
 from scratch_ref.minikeras.utils import flatten
@@ -79,8 +79,8 @@ def l2_normalize(x: Tensor, axis: Any = -1, min_norm: float = EPSILON) -> Any:
 
 # Layers. `common` holds the options that every layer takes: its name, its dtype and whether it is trainable.
 
-Maximum = merging("Maximum", partial(reduce, ops.maximum))
-Minimum = merging("Minimum", partial(reduce, ops.minimum))
+Maximum = merge_layer("Maximum", partial(reduce, ops.maximum))
+Minimum = merge_layer("Minimum", partial(reduce, ops.minimum))
 
 
 def Identity(**common: Any) -> Layer:

@@ -13,7 +13,7 @@ from keras_dnn.errors import InputError
 from keras_dnn.interop.legacy_h5 import copy_with_config, repair_config
 from keras_dnn.interop.twin import Twin
 from keras_dnn.interop.twin_layers import check_supported
-from keras_dnn.keras_config import MALFORMED, MODEL_CLASSES, Layer, decode, nested_values, read_layer
+from keras_dnn.keras_config import MALFORMED, MODEL_CLASSES, LayerConfig, decode, nested_values, read_layer
 from keras_dnn.tabular.export.model_file.archive import DESCRIPTION, GRAPH, WEIGHTS, ZIP_ERRORS, Archive
 from keras_dnn.tabular.export.model_file.hdf5 import open_checked
 
@@ -35,7 +35,7 @@ HARMLESS = {
 }  # fmt: skip
 
 
-class Loaded(NamedTuple):
+class LoadedModel(NamedTuple):
     """A loaded model, and the loss that its file describes, even if the model was not compiled again."""
 
     model: Any
@@ -67,7 +67,7 @@ def is_foreign(path: Path) -> bool:
         return False
 
 
-def load_foreign(path: Path, *, compile: bool = False, any_layers: bool = False) -> Loaded:
+def load_foreign(path: Path, *, compile: bool = False, any_layers: bool = False) -> LoadedModel:
     """Check a .keras or .h5 file, and then load it with Keras.
 
     The sizes are checked by building the model's twin, so a model that has none is refused. With
@@ -93,8 +93,8 @@ def load_foreign(path: Path, *, compile: bool = False, any_layers: bool = False)
         else:
             model = load_safely(path, compile=compile)
     except InputError as error:
-        raise error.after(f"cannot check {path}: ") from error
-    return Loaded(model, loss, loss_weights)
+        raise error.with_prefix(f"cannot check {path}: ") from error
+    return LoadedModel(model, loss, loss_weights)
 
 
 def _read_archive(path: Path) -> tuple[Any, Any, int]:
@@ -120,7 +120,7 @@ def _read_legacy(path: Path) -> tuple[Any, Any, int]:
     return config, compile_config or {}, path.stat().st_size
 
 
-def _has_twin(model: Layer) -> bool:
+def _has_twin(model: LayerConfig) -> bool:
     try:
         check_supported(model)
     except InputError:

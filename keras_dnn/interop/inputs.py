@@ -11,7 +11,7 @@ import pandas as pd
 from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.interop.twin import Twin
 from keras_dnn.tables import Source, read_table
-from keras_dnn.tables.names import listed, listing, locate
+from keras_dnn.tables.names import as_list, listing, locate
 from scratch_ref.minikeras import GradientTape, Tensor
 from scratch_ref.minikeras.layers import Normalization
 from scratch_ref.minikeras.symbols import Symbol
@@ -46,7 +46,7 @@ def _undo_normalization(twin: Twin, symbol: Symbol, X: Array) -> Any:
     layer = next(readers, None)
     if not isinstance(layer, Normalization) or layer.invert:
         return X
-    return layer.lined_up(layer.mean).value + np.sqrt(layer.lined_up(layer.variance).value) * X
+    return layer.broadcastable(layer.mean).value + np.sqrt(layer.broadcastable(layer.variance).value) * X
 
 
 def _vocabulary_sizes(twin: Twin) -> dict[Symbol, int]:
@@ -70,7 +70,7 @@ def _vocabulary_sizes(twin: Twin) -> dict[Symbol, int]:
 def given_inputs(twin: Twin, data: Any, max_rows: int, reading: dict[str, Any]) -> list[Array]:
     """Turn the user's data into an array for each input, from its first rows that have no missing value."""
     if isinstance(data, str | PathLike):
-        data = numbers_only(whole_table(data, **reading))
+        data = numbers_only(read_all_columns(data, **reading))
     arrays = _split_by_input(data, twin)
     lengths = [len(array) for array in arrays]
     if len(set(lengths)) > 1:
@@ -140,14 +140,14 @@ def _fit_to_input(rows: Array, symbol: Symbol) -> Array:
     return cast
 
 
-def whole_table(
+def read_all_columns(
     source: Source,
     drop: Iterable[str] = (),
     on_notice: Callable[[Notice], object] = lambda notice: None,
     **reading: Any,
 ) -> pd.DataFrame:
     """Read all of a table's columns in order, even an ID or a constant, which our training would ignore."""
-    dropped = listed(drop)
+    dropped = as_list(drop)
     table = read_table(source, drop=dropped, **reading)
     for notice in table.notices:
         if notice.topic != "ignored":

@@ -49,7 +49,7 @@ def restore_loss(model: keras.Model, losses: Any, weights: Any) -> None:
         raise InputError(f"Keras cannot compile the saved loss: {short_reason(error)}") from error
 
 
-def penalty_habits() -> tuple[bool, bool]:
+def probe_activity_penalty() -> tuple[bool, bool]:
     """Find out whether Keras averages an activity penalty over the batch, and rounds its factor to float32.
 
     Keras 3.16 does both, and 3.12 neither.

@@ -57,7 +57,7 @@ class NoiseInjector(list[Step]):
     def __init__(self, eps: float, seed: int) -> None:
         self.eps = eps
         self.random = np.random.default_rng(seed)
-        self.activations = {*activations.pairs(), "softmax", "log_softmax"}
+        self.activations = {*activations.elementwise(), "softmax", "log_softmax"}
 
     def append(self, step: Step) -> None:
         y = step.output.value

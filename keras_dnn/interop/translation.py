@@ -231,7 +231,7 @@ def _architecture(blocks: list[DenseBlock], task: str, loss: str) -> Architectur
     try:
         return Architecture(sizes, [block.activation for block in hidden], task, loss=loss, slope=slope)
     except InputError as error:
-        raise error.after("explain cannot follow this model: ") from error
+        raise error.with_prefix("explain cannot follow this model: ") from error
 
 
 def _notes_on_layers(model: keras.Model, before: list[keras.Layer], body: list[keras.Layer]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from keras_dnn.errors import InputError
 from keras_dnn.interop.twin_layers import LAYERS, OPS, activation_of, check_supported
 from keras_dnn.keras_config import (
     Call,
-    Layer,
+    LayerConfig,
     LayerGraph,
     ObjectConfig,
     TensorRef,
@@ -48,7 +48,7 @@ class Twin:
 
     def __init__(
         self,
-        description: Layer,
+        description: LayerConfig,
         first_paths: Mapping[str, str] | None = None,
         weight_bytes: int = MAX_PARAMETERS,
     ) -> None:
@@ -56,7 +56,7 @@ class Twin:
         self.weight_bytes = weight_bytes
         self.parameter_count = 0
         self.layers: dict[str, Any] = {}
-        self.configs: dict[str, Layer] = {}
+        self.configs: dict[str, LayerConfig] = {}
         self.masked = _remove_masks(description)
         self.model = self._build_model(check_supported(description))
         if not self.layers:
@@ -87,7 +87,7 @@ class Twin:
         inputs, outputs = map_nest(tensors.__getitem__, (graph.inputs, graph.outputs))
         return minikeras.Model(inputs, outputs, name="twin")
 
-    def _call_layer(self, path: str, config: Layer, inputs: Any) -> Any:
+    def _call_layer(self, path: str, config: LayerConfig, inputs: Any) -> Any:
         """Call the twin of a layer or op, and build it first if this is its first call."""
         path = self.first_paths.get(path, path)
         if path in self.layers:
@@ -97,7 +97,7 @@ class Twin:
             outputs = layer(inputs)
             self._check_build_shape(config, layer)
         except InputError as error:
-            raise error.after(f"in {path!r}, ") from error
+            raise error.with_prefix(f"in {path!r}, ") from error
         self.layers[path] = layer
         self.configs[path] = config
         return outputs
@@ -127,14 +127,14 @@ class Twin:
             raise InputError(f"{claim}, but holds only {self.weight_bytes:,} bytes")
         return minikeras.Layer.add_weight(layer, shape, "zeros", **options)
 
-    def _check_build_shape(self, config: Layer, layer: Any) -> None:
+    def _check_build_shape(self, config: LayerConfig, layer: Any) -> None:
         """Check that the input shape which a file claims for a layer gives the same weights as its real one.
 
         Keras makes the weights for the claimed shape when it loads the file.
         """
         activation = config.options.get("activation")
-        if isinstance(activation, Layer):
-            self._check_build_shape(activation, layer.family()[1])
+        if isinstance(activation, LayerConfig):
+            self._check_build_shape(activation, layer.all_layers()[1])
         allocates = layer.weights or config.kind == "Normalization"
         if not (config.build_shape and allocates):
             return
@@ -147,7 +147,7 @@ class Twin:
             raise InputError(f"the model is damaged: it claims inputs of shape {tuple(config.build_shape)}")
 
 
-def _remove_masks(model: Layer) -> list[str]:
+def _remove_masks(model: LayerConfig) -> list[str]:
     """Remove the `mask` argument from every call, and return the paths of the layers that had one."""
     masked = []
     for path, layer in walk(model):
@@ -170,7 +170,9 @@ def _remove_unused_ops(graph: LayerGraph) -> None:
     graph.layers = [layer for layer in graph.layers if layer.name in needed]
 
 
-def _pop_ready_call(waiting: list[tuple[Layer, int]], tensors: Mapping[TensorRef, Any]) -> tuple[Layer, int]:
+def _pop_ready_call(
+    waiting: list[tuple[LayerConfig, int]], tensors: Mapping[TensorRef, Any]
+) -> tuple[LayerConfig, int]:
     """Take the first call whose inputs all exist. A shared layer's later calls may have to wait."""
     for position, (layer, number) in enumerate(waiting):
         if all(tensor in tensors for tensor in tensors_in(layer.calls[number])):
@@ -179,7 +181,7 @@ def _pop_ready_call(waiting: list[tuple[Layer, int]], tensors: Mapping[TensorRef
     raise InputError(f"the model is damaged: {stuck.name!r} reads a tensor that no layer puts out")
 
 
-def _tensor_argument(layer: Layer, call: Call) -> Any:
+def _tensor_argument(layer: LayerConfig, call: Call) -> Any:
     """Pick what a twin is called with: a layer's first argument, or a list of all an op's tensors."""
     if layer.is_op:
         return tensors_in(flatten(call))  # in the order in which `map_nest` will put them back
@@ -187,7 +189,7 @@ def _tensor_argument(layer: Layer, call: Call) -> Any:
     return [*arguments, *keywords.values()][0]
 
 
-def _build_op(config: Layer) -> minikeras.Layer:
+def _build_op(config: LayerConfig) -> minikeras.Layer:
     """Wrap an op's twin in a layer, which takes a list of tensors and supplies the op's other arguments."""
     options = {key: value for key, value in config.options.items() if key != "name"}
 
@@ -205,7 +207,7 @@ def _build_op(config: Layer) -> minikeras.Layer:
     return layer
 
 
-def _build_input(config: Layer, outer_input: Any) -> Any:
+def _build_input(config: LayerConfig, outer_input: Any) -> Any:
     """Make a symbolic input. A nested Sequential without a shape takes that of what it is fed."""
     shape = config.options.get("batch_shape") or getattr(outer_input, "shape", None)
     if not shape:

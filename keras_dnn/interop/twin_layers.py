@@ -6,7 +6,7 @@ from typing import Any
 
 from keras_dnn.errors import InputError
 from keras_dnn.interop import extra_layers
-from keras_dnn.keras_config import Layer, LayerGraph, ObjectConfig, walk
+from keras_dnn.keras_config import LayerConfig, LayerGraph, ObjectConfig, walk
 from keras_dnn.tables import listing
 from scratch_ref.minikeras import activations, layers, ops
 
@@ -14,7 +14,7 @@ from scratch_ref.minikeras import activations, layers, ops
 MAX_LAYER_CALLS = 1000
 
 NOISE_LAYERS = ("Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise", "SpatialDropout1D")
-ACTIVATIONS = (*activations.pairs(), *activations.ALIASES, "softmax", "log_softmax")
+ACTIVATIONS = (*activations.elementwise(), *activations.ALIASES, "softmax", "log_softmax")
 FLOAT_DTYPES = ("float32", "float64")
 INTEGER_DTYPES = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 UNSUPPORTED_OPTIONS = ("lora_rank", "quantization_config", "rms_scaling", "renorm", "sparse", "ragged")
@@ -92,7 +92,7 @@ def activation_of(layer: ObjectConfig) -> Any:
     return "softmax" if activation == "softmax_v2" else activation  # the name of `tf.nn.softmax`
 
 
-def check_supported(model: Layer) -> LayerGraph:
+def check_supported(model: LayerConfig) -> LayerGraph:
     """Return the model's graph, or raise an error that names the layers that have no twin."""
     if not model.graph:
         raise InputError(f"parity takes a Sequential or functional model; got the class {model.kind}")
@@ -120,7 +120,7 @@ def _count_calls(graph: LayerGraph) -> int:
 
 def _reasons_to_refuse(layer: ObjectConfig) -> Iterator[str]:
     """Yield each reason why this layer has no twin, as the rest of a sentence that starts with its name."""
-    is_op = isinstance(layer, Layer) and layer.is_op
+    is_op = isinstance(layer, LayerConfig) and layer.is_op
     is_input = layer.kind == "InputLayer"
     if not layer.stock:
         yield f"is a custom {layer.kind}"

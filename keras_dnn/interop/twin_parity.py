@@ -15,9 +15,9 @@ from keras_dnn.interop.compiled_loss import (
     unsupported_losses,
 )
 from keras_dnn.interop.describing import describe_losses, describe_model, flatten_layers
-from keras_dnn.interop.file_checks import Loaded
+from keras_dnn.interop.file_checks import LoadedModel
 from keras_dnn.interop.inputs import given_inputs, random_inputs
-from keras_dnn.interop.loading import penalty_habits, restore_loss
+from keras_dnn.interop.loading import probe_activity_penalty, restore_loss
 from keras_dnn.interop.noise_floor import MeasuredFloor
 from keras_dnn.interop.recording import (
     KerasFramework,
@@ -32,8 +32,8 @@ from keras_dnn.interop.recording import (
 from keras_dnn.interop.twin import Twin
 from keras_dnn.interop.twin_layers import NOISE_LAYERS
 from keras_dnn.keras_config import ObjectConfig, count_values
-from keras_dnn.parity.comparison import TOLERANCES, Comparison, Row, judged
-from keras_dnn.parity.networks import row_count
+from keras_dnn.parity.comparison import TOLERANCES, Comparison, TensorComparison, compare_tensors
+from keras_dnn.parity.networks import choose_row_count
 from keras_dnn.tables.names import listing
 from keras_dnn.tabular.export.model_file.hdf5 import check_finite
 from scratch_ref.minikeras.utils import flatten, map_nest
@@ -41,7 +41,7 @@ from scratch_ref.notation import Array, Trace
 
 
 def compare_with_twin(
-    model: Any, saved: Loaded | None, data: Any, examples: int | None, seed: int, reading: dict[str, Any]
+    model: Any, saved: LoadedModel | None, data: Any, examples: int | None, seed: int, reading: dict[str, Any]
 ) -> Comparison:
     """Build the twin, run both sides on the same rows, and compare all that they record.
 
@@ -52,7 +52,7 @@ def compare_with_twin(
 
     random = np.random.default_rng(seed)
     tensors = flatten([twin.model.inputs, [layer.output for layer in twin.layers.values()]])
-    m = row_count(sum(count_values(tensor.shape) for tensor in tensors), examples, data)
+    m = choose_row_count(sum(count_values(tensor.shape) for tensor in tensors), examples, data)
     arrays = random_inputs(twin, m, random) if data is None else given_inputs(twin, data, m, reading)
 
     with ExitStack() as patches, np.errstate(all="ignore"):
@@ -84,7 +84,7 @@ def _build_twin(model: Any) -> tuple[Twin, dict[str, Any]]:
     return twin, {path: keras_layers[path] for path in twin.layers}
 
 
-def _losses_of(model: Any, saved: Loaded | None) -> tuple[Any, Any]:
+def _losses_of(model: Any, saved: LoadedModel | None) -> tuple[Any, Any]:
     """Return the losses and their weights. A loaded model is first compiled with its file's, if it can be."""
     if saved:
         losses = normalize_losses(saved.loss)
@@ -123,7 +123,7 @@ def _draw_pass_inputs(
 
 def _match_regularizers(twin: Twin, keras_layers: Mapping[str, Any], patches: ExitStack, m: int) -> list[str]:
     """Give the twin the model's regularizers. Switch off in the model, and list, those that have no twin."""
-    averages, rounds = penalty_habits()
+    averages, rounds = probe_activity_penalty()
     activity_scale = 1 if averages else m  # minikeras averages over the m rows
     unchecked = []
     for path, twin_layer in twin.layers.items():
@@ -176,14 +176,14 @@ def _training_only_features(twin: Twin, losses: Any) -> Iterator[str]:
         yield "the optimizer and the metrics"
 
 
-def _compare_recordings(ours: Recording, theirs: Recording, inputs: PassInputs) -> list[Row]:
+def _compare_recordings(ours: Recording, theirs: Recording, inputs: PassInputs) -> list[TensorComparison]:
     """Compare the layers' tensors, and then the loss and its gradients, each at its own precision."""
 
-    def compare(our_trace: Trace, their_trace: Trace, dtypes: list[Any]) -> list[Row]:
+    def compare(our_trace: Trace, their_trace: Trace, dtypes: list[Any]) -> list[TensorComparison]:
         # One float32 step rounds all that passes through it, so it sets the tolerance for the rest.
         dtype = "float32" if "float32" in dtypes else "float64"
         floor = MeasuredFloor(inputs, theirs.trace | theirs.loss_trace, dtype)
-        return judged(in_columns(our_trace), in_columns(their_trace), TOLERANCES[dtype], floor)
+        return compare_tensors(in_columns(our_trace), in_columns(their_trace), TOLERANCES[dtype], floor)
 
     layer_dtypes = [values.dtype.name for values in theirs.trace.values()]
     loss_dtypes = [values.dtype.name for values in theirs.loss_trace.values()]

@@ -14,7 +14,7 @@ from keras_dnn.network.objective import build_loss, build_optimizer
 from keras_dnn.network.session import BufferLayout, Runner
 from keras_dnn.network.tracing import run_layers, with_penalty
 from keras_dnn.network.weights import variables
-from keras_dnn.threads import is_large
+from keras_dnn.threads import is_large_step
 from scratch_ref.architecture import Architecture
 from scratch_ref.training.batches import mask_pool_shape
 from scratch_ref.training.settings import Settings
@@ -54,7 +54,7 @@ def compile_steps(
         mask_pool=tf.TensorSpec(mask_pool_shape(arch, batch_size)[::-1], dtype),  # with examples in rows
     )
     function = partial(train_steps, arch, settings, build_model(arch, dtype))
-    large = is_large(arch, batch_size)
+    large = is_large_step(arch, batch_size)
     return Runner(function, BufferLayout(state), BufferLayout(inputs), large=large, xla=xla)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from keras_dnn.network.compiled import StepInputs, compile_steps
 from keras_dnn.network.weights import from_vectors, to_rows, to_vectors
-from keras_dnn.threads import is_large
+from keras_dnn.threads import is_large_step
 from scratch_ref.architecture import MAX_PARAMETERS, Architecture
 from scratch_ref.notation import Array, Parameters
 from scratch_ref.training.batches import BatchChunk, Plan, steps_per_chunk
@@ -93,7 +93,7 @@ def shared_architecture(plan: Plan) -> Architecture:
 
 def repays_xla(plan: Plan) -> bool:
     """Tell whether the run is long enough for XLA to save more time than it takes to compile."""
-    if is_large(plan.arch, plan.batch_size):
+    if is_large_step(plan.arch, plan.batch_size):
         return plan.arch.size * plan.batch_size * plan.total_steps > XLA_MULTIPLICATIONS
     return plan.total_steps > XLA_STEPS
 

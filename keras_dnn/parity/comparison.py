@@ -30,7 +30,7 @@ class Floor(Protocol):
 
 
 @dataclass(frozen=True)
-class Row:
+class TensorComparison:
     """The result for one tensor.
 
     Attributes
@@ -67,14 +67,14 @@ class Row:
         return self.problem is None
 
 
-class Comparison(NotebookDisplay, tuple[Row, ...]):
-    """The result of comparing two traces: a tuple with a `Row` per tensor, in the order of computation.
+class Comparison(NotebookDisplay, tuple[TensorComparison, ...]):
+    """The result of `compare`: a tuple with a `TensorComparison` per tensor, in the order of computation.
 
     Attributes
     ----------
     passed : bool
         Whether every tensor agrees.
-    first_mismatch : Row or None
+    first_mismatch : TensorComparison or None
         The first tensor that differs, which is where to look for the cause.
     largest_error : float
         The largest `error` of any row, or infinity if a row has none.
@@ -92,7 +92,7 @@ class Comparison(NotebookDisplay, tuple[Row, ...]):
 
     unchecked: tuple[str, ...]
 
-    def __new__(cls, rows: Iterable[Row] = (), unchecked: Iterable[str] = ()) -> Self:
+    def __new__(cls, rows: Iterable[TensorComparison] = (), unchecked: Iterable[str] = ()) -> Self:
         comparison = super().__new__(cls, rows)
         comparison.unchecked = tuple(unchecked)
         return comparison
@@ -102,7 +102,7 @@ class Comparison(NotebookDisplay, tuple[Row, ...]):
         return self.first_mismatch is None
 
     @property
-    def first_mismatch(self) -> Row | None:
+    def first_mismatch(self) -> TensorComparison | None:
         return next((row for row in self if not row.passed), None)
 
     @property
@@ -169,17 +169,19 @@ def compare(
         raise InputError(f"tolerance must be at least 0 and below 1; got {tolerance!r}")
 
     rounding = Rounding({**ours, **theirs}, dtype, norm_epsilon)
-    return Comparison(judged(ours, theirs, tolerance, rounding))
+    return Comparison(compare_tensors(ours, theirs, tolerance, rounding))
 
 
-def judged(ours: Tensors, theirs: Tensors, tolerance: float, rounding: Floor) -> list[Row]:
+def compare_tensors(
+    ours: Tensors, theirs: Tensors, tolerance: float, rounding: Floor
+) -> list[TensorComparison]:
     """Compare each tensor of either trace, in our order, with the given source of rounding floors."""
     rows = []
     for name in {**ours, **theirs}:
         if name not in theirs:
-            row = Row(name, np.shape(ours[name]), problem="it is missing from theirs")
+            row = TensorComparison(name, np.shape(ours[name]), problem="it is missing from theirs")
         elif name not in ours:
-            row = Row(name, np.shape(theirs[name]), problem="it is missing from ours")
+            row = TensorComparison(name, np.shape(theirs[name]), problem="it is missing from ours")
         else:
             a = np.asarray(ours[name], float)
             b = np.asarray(theirs[name], float)
@@ -234,10 +236,12 @@ def why_incomparable(ours: Array, theirs: Array) -> str | None:
     return None
 
 
-def compare_tensor(name: str, ours: Array, theirs: Array, tolerance: float, rounding: Floor) -> Row:
+def compare_tensor(
+    name: str, ours: Array, theirs: Array, tolerance: float, rounding: Floor
+) -> TensorComparison:
     """Test each element's difference against the larger of the tolerance and its rounding floor."""
     if problem := why_incomparable(ours, theirs):
-        return Row(name, ours.shape, problem=problem)
+        return TensorComparison(name, ours.shape, problem=problem)
 
     magnitude = float(max(abs(ours).max(), abs(theirs).max()))
     difference = abs(ours - theirs)
@@ -246,7 +250,7 @@ def compare_tensor(name: str, ours: Array, theirs: Array, tolerance: float, roun
     passed = not too_far.any()
     rounding.accept(name, ours, theirs, passed=passed)
     if not magnitude:  # all zeros on both sides
-        return Row(name, ours.shape, 0.0, tolerance)
+        return TensorComparison(name, ours.shape, 0.0, tolerance)
 
     error = float(difference.max()) / magnitude
     if not passed:  # report the worst of the elements that failed
@@ -259,7 +263,7 @@ def compare_tensor(name: str, ours: Array, theirs: Array, tolerance: float, roun
             f"a difference of {difference.max():.3g}, where the allowance is {allowed:.3g}"
         )
     on_floor = passed and error > tolerance
-    return Row(name, ours.shape, error, min(allowed / magnitude, MAX_ERROR), problem, on_floor)
+    return TensorComparison(name, ours.shape, error, min(allowed / magnitude, MAX_ERROR), problem, on_floor)
 
 
 def describe_worst(scores: Array, ours: Array, theirs: Array) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.parity.comparison import Comparison
-from keras_dnn.parity.networks import compare_network, row_count
+from keras_dnn.parity.networks import choose_row_count, compare_network
 from keras_dnn.tables import read_batches
 from keras_dnn.tabular.ensemble.averaging import Member
 from keras_dnn.tabular.model import TableModel
@@ -22,7 +22,7 @@ def compare_members(
 ) -> Comparison:
     """Run `compare_network` on each member, with the data's first rows or random ones."""
     units = max(sum(member.arch.layer_sizes) for member in model.members)
-    m = row_count(units, examples, data)
+    m = choose_row_count(units, examples, data)
     X = None if data is None else encoded_rows(model, data, m, reading)
     networks = {f"member{number}": member for number, member in enumerate(model.members, start=1)}
     if model.linear_part:

@@ -82,7 +82,7 @@ def compare_network(
     return compare(ours, theirs)
 
 
-def architecture(layer_sizes: Sequence[int], task: str | None = None, **options: Any) -> Architecture:
+def infer_architecture(layer_sizes: Sequence[int], task: str | None = None, **options: Any) -> Architecture:
     """Make an Architecture. A task that is not given is inferred from the loss and the number of outputs."""
     if task is None:
         if options.get("loss") in LOSSES["regression"]:
@@ -92,7 +92,7 @@ def architecture(layer_sizes: Sequence[int], task: str | None = None, **options:
     return Architecture(layer_sizes, task=task, **options)
 
 
-def row_count(units: int, examples: int | None, data: Any) -> int:
+def choose_row_count(units: int, examples: int | None, data: Any) -> int:
     """Choose how many examples to compare: those asked for, or a default that fits in memory."""
     default = RANDOM_ROWS if data is None else DATA_ROWS
     m = examples or max(min(default, MAX_ACTIVATIONS // units), 1)

@@ -12,7 +12,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, ScalarFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from keras_dnn.report.figures import BLUE, COLOURS, GREEN, MUTED, inline_svg, new_figure
-from keras_dnn.tabular.inspection.partial_dependence import middles, periods
+from keras_dnn.tabular.inspection.partial_dependence import median_moments, periods
 from scratch_ref import Architecture, History
 from scratch_ref.notation import Array
 
@@ -215,7 +215,9 @@ def over_time(
     for style, values in lines.items():
         means = [np.average(values[rows], weights=weight[rows]) for rows in groups]
         width = 1.1 if style.dashed else 1.5
-        axes.plot(middles(times, groups), means, style.line_format + marker, color=style.colour, lw=width)
+        axes.plot(
+            median_moments(times, groups), means, style.line_format + marker, color=style.colour, lw=width
+        )
     for fold in range(1, folds.max() + 1):
         axes.axvline(np.sort(times[folds == fold])[0], ls=":", color=MUTED, lw=1)  # sorting puts NaT last
     rows_per_point = sum(map(len, groups)) / len(groups)

@@ -13,7 +13,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import NullFormatter
 
 from keras_dnn.errors import InputError
-from keras_dnn.files import replacing
+from keras_dnn.files import atomic_write
 
 INK = "#1c2430"  # text
 MUTED = "#5b6675"  # axes and reference lines
@@ -65,7 +65,7 @@ def figure_format(path: str | Path) -> str:
 def save_figure(figure: Figure, path: str | Path) -> None:
     """Write the figure to a file, atomically, in the format that its extension names."""
     kind = figure_format(path)
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         _draw(figure, temporary, format=kind, dpi=130)
 
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from keras_dnn.diagnosis.results import LayerReport
-    from keras_dnn.parity.comparison import Row
+    from keras_dnn.parity.comparison import TensorComparison
 
 Listing = tuple[list[str], list[list[str]]]
 
 TENSOR_TABLE_NOTE = "Error and allowance are shares of the tensor's largest magnitude."
 
 
-def tensor_table(rows: Iterable["Row"]) -> Listing:
+def tensor_table(rows: Iterable["TensorComparison"]) -> Listing:
     """List each compared tensor with its error, its allowance and whether it agrees."""
     cells = []
     for row in rows:

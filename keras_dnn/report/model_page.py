@@ -22,7 +22,7 @@ from keras_dnn.tabular.labels import labels_of
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.model_selection.metrics import UNSEEN, main_metric
 from keras_dnn.tabular.model_selection.scoring import ScoreComparison, Scored, baseline_name
-from keras_dnn.tabular.model_selection.split_detection.series import with_parts
+from keras_dnn.tabular.model_selection.split_detection.series import decimal_years
 from keras_dnn.tabular.preparation import variables_of
 from keras_dnn.tabular.preprocessing.inputs import to_inputs
 from keras_dnn.tabular.training import Training
@@ -128,7 +128,9 @@ def _score_values(
     if model.classes is None:
         predictions = {style: y[:, 0] for style, y in outputs.items()}
         return values | {"charts": charts.residuals(truth, predictions, weight, model.members[0].arch)}
-    chosen = np.concatenate([fold.model.choices(fold.outputs) for fold in folds])  # each by its own threshold
+    chosen = np.concatenate(
+        [fold.model.class_indices(fold.outputs) for fold in folds]
+    )  # each by its own threshold
     return values | {
         "charts": classes.class_charts(model, truth, outputs, chosen, weight),
         "confusion": classes.confusion(model, truth, chosen),
@@ -156,7 +158,7 @@ def _row_times(
         return times, [name]
     dataset = Dataset(model.columns, to_inputs(frame, model.columns), times, model.task)
     variables = {one.name: one for one in variables_of(dataset, unused)}
-    finer = list(with_parts(variables[name], list(variables.values()))) if name in variables else []
+    finer = list(decimal_years(variables[name], list(variables.values()))) if name in variables else []
     if not finer:
         return times, [name]
     years = max(finer, key=lambda one: one.count)

@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from keras_dnn.files import replacing
+from keras_dnn.files import atomic_write
 
 _templates = Environment(
     loader=PackageLoader("keras_dnn.report"),
@@ -23,5 +23,5 @@ def render(template: str, **values: Any) -> str:
 
 def save_page(page: str, path: str | Path) -> None:
     """Write a page to a file, atomically."""
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_text(page, encoding="utf-8")

@@ -35,7 +35,7 @@ Step 3: from cells and their `Column` to values
 from keras_dnn.tables.column import AS_ASKED, Column
 from keras_dnn.tables.frames import describe_frame, typed_values
 from keras_dnn.tables.layout import MAX_COLUMNS, check_width
-from keras_dnn.tables.levels import Levels, level_name, name_in
+from keras_dnn.tables.levels import Levels, level_name, level_of
 from keras_dnn.tables.names import fold, listing, locate, positional
 from keras_dnn.tables.sources import Source
 from keras_dnn.tables.streaming import read_batches
@@ -56,9 +56,9 @@ __all__ = [
     "describe_frame",
     "fold",
     "level_name",
+    "level_of",
     "listing",
     "locate",
-    "name_in",
     "positional",
     "read_batches",
     "read_table",

@@ -14,7 +14,7 @@ from keras_dnn.errors import InputError
 from keras_dnn.tables import dates, numbers
 from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.column import Column
-from keras_dnn.tables.levels import TRUTH, are_booleans
+from keras_dnn.tables.levels import BOOLEAN_WORDS, are_booleans
 from keras_dnn.tables.strings import Mask, any_match, extract_groups, is_in, look_up, matches, to_floats
 
 Readings = dict[str, NDArray[Any]]  # the same words under two conventions: "." and ",", or "dmy" and "mdy"
@@ -158,7 +158,9 @@ def read_both_ways(column: Column, cells: Cells) -> Readings:
         is_allowed = numbers.fits_unit(found, column.unit)
         fallback = np.nan
         if column.boolean:
-            fallback = look_up(cells.words, {word: float(truth == "true") for word, truth in TRUTH.items()})
+            fallback = look_up(
+                cells.words, {word: float(truth == "true") for word, truth in BOOLEAN_WORDS.items()}
+            )
 
     if column.missing:  # a word that was missing in training stays so, even where it can be read
         missing_words = [word for word in column.missing if re.search("[a-z]", word)]

@@ -25,7 +25,7 @@ MISSING_VALUE = MISSING_TEXT | {
     *("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#nombre!", "#n/d", "#¡div/0!", "#¡valor!"),
 }
 # The words for yes and no, in English, German, French, Spanish and Italian.
-TRUTH = {
+BOOLEAN_WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "wahr", "ja", "vrai", "oui", "verdadero", "vero"], "true"),
     **dict.fromkeys(["false", "f", "no", "n", "0", "falsch", "nein", "faux", "non", "falso"], "false"),
 }
@@ -67,10 +67,10 @@ def are_booleans(names: Collection[str]) -> bool:
     found = set(names) - {"na"}
     if found & {"t", "f"} and found & {"y", "n"}:  # `n` and `f` are more likely codes than two ways to say no
         return False
-    return bool(found) and found <= TRUTH.keys()
+    return bool(found) and found <= BOOLEAN_WORDS.keys()
 
 
-def name_in(column: Column, text: str) -> str | None:
+def level_of(column: Column, text: str) -> str | None:
     """Return the level that a cell of this column stands for, or None if it is missing."""
     name = level_name(text)
     if name in MISSING_TEXT or name in column.missing or is_stray(column, name):
@@ -79,12 +79,12 @@ def name_in(column: Column, text: str) -> str | None:
         return None
     if column.exact_spelling:
         return text.strip(PADDING)
-    return TRUTH.get(name, name) if column.boolean else name
+    return BOOLEAN_WORDS.get(name, name) if column.boolean else name
 
 
 def few_levels(column: Column, cells: Sequence[str]) -> Levels:
     """Find the level of each cell in plain Python. A text column's levels are its cells as written."""
-    found = [name_in(column, cell) for cell in cells]
+    found = [level_of(column, cell) for cell in cells]
     if column.kind == "text":
         found = [cell if name else None for name, cell in zip(found, cells, strict=True)]
     names = sorted({name for name in found if name is not None})
@@ -117,7 +117,7 @@ def many_levels(column: Column, spellings: pa.Array) -> tuple[NDArray[np.intp], 
     if column.exact_spelling:
         names = pc.utf8_trim(spellings, PADDING)
     elif column.boolean:
-        names = pa.array([TRUTH.get(name, name) for name in names.tolist()], pa.string())
+        names = pa.array([BOOLEAN_WORDS.get(name, name) for name in names.tolist()], pa.string())
 
     # Number the levels in the order of their names.
     codes = np.full(len(names), -1)

@@ -65,7 +65,7 @@ def locate(wanted: Iterable[str], names: Sequence[str], others: Iterable[str] = 
     return positions
 
 
-def listed(values: Any) -> list[Any]:
+def as_list(values: Any) -> list[Any]:
     """Make a list of one name or value, or of several."""
     return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
 

@@ -12,7 +12,7 @@ from keras_dnn.tables.blocks import Block
 from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.layout import Layout, ReadOptions
-from keras_dnn.tables.names import fold, listed, locate, positional
+from keras_dnn.tables.names import as_list, fold, locate, positional
 from keras_dnn.tables.sources import Source, open_table
 from keras_dnn.tables.table import Table, make_frame
 from keras_dnn.tables.target import Rows, read_target, rows_with_target
@@ -40,7 +40,7 @@ def read_batches(
     options = ReadOptions(**reading, known=needed, block_rows=BATCH_ROWS, keeps_empty_rows=target is None)
     with open_table(source, options) as (layout, hints, blocks):
         first = next(blocks)
-        keep = listed(keep)
+        keep = as_list(keep)
         if keep_if_present:
             keep += [name for name in layout.names if fold(name) == fold(keep_if_present)]
         positions, kept_positions = _find_columns(layout, first, columns, needed, keep)

@@ -26,7 +26,7 @@ from keras_dnn.tables.kinds import (
 )
 from keras_dnn.tables.layout import UNSAVED, Layout, ReadOptions
 from keras_dnn.tables.levels import level_name
-from keras_dnn.tables.names import fold, listed, listing
+from keras_dnn.tables.names import as_list, fold, listing
 from keras_dnn.tables.sources import Source, open_table
 from keras_dnn.tables.spellings import settle_spellings, settle_target_spellings
 from keras_dnn.tables.target import Rows, check_task, describe_target, read_target, rows_with_target
@@ -229,9 +229,9 @@ def _declare_columns(
     columns = {name: replace(default, name=name, caption=captions.get(name, "")) for name in layout.names}
     for name, values in missing.items():
         name = layout.find(name)
-        spellings = tuple(level_name(spell(value)) for value in listed(values))
+        spellings = tuple(level_name(spell(value)) for value in as_list(values))
         columns[name] = replace(columns[name], missing=spellings)
-    for name, kind in {**kinds, **dict.fromkeys(listed(drop), "ignored")}.items():
+    for name, kind in {**kinds, **dict.fromkeys(as_list(drop), "ignored")}.items():
         name = layout.find(name)
         if name == target:
             text = f"{target!r} is the target, so it cannot be dropped or given a kind. "

@@ -13,7 +13,7 @@ from keras_dnn.tables.cells import MAX_EXACT_INTEGER, Cells
 from keras_dnn.tables.column import AS_ASKED, Column
 from keras_dnn.tables.identifiers import name_words
 from keras_dnn.tables.kinds import Inference, as_categorical, as_numbers_or_dates, is_empty
-from keras_dnn.tables.levels import MISSING_VALUE, TRUTH, are_booleans, level_name, name_in
+from keras_dnn.tables.levels import BOOLEAN_WORDS, MISSING_VALUE, are_booleans, level_name, level_of
 from keras_dnn.tables.names import listing
 from keras_dnn.tables.strings import Floats, Mask, any_match, matches
 from keras_dnn.tables.values import UNSETTLED, Hints, Settled, as_categories, convert
@@ -89,8 +89,8 @@ def read_target(
     values, _, notices, settled = convert(column, cells, hints, before)
     if column.kind != "numeric":
         _refuse_infinity(column, cells)
-        trained = {name_in(column, label): label for label in column.labels}
-        labels = [trained.get(name_in(column, label), label) for label in values.categories]
+        trained = {level_of(column, label): label for label in column.labels}
+        labels = [trained.get(level_of(column, label), label) for label in values.categories]
         classes = list(dict.fromkeys([*column.labels, *labels]))
         values = values.rename_categories(labels).set_categories(classes)
     return pd.Series(values, name=column.name, copy=True), notices, settled
@@ -115,7 +115,7 @@ def class_order(names: Sequence[str], counts: NDArray[np.intp]) -> list[int]:
     """
     names = [level_name(name) for name in names]
     if are_booleans(names[:3]):
-        names = [TRUTH.get(name, name) for name in names]
+        names = [BOOLEAN_WORDS.get(name, name) for name in names]
 
     def sort_key(k: int) -> tuple[object, ...]:
         name = names[k]
@@ -197,7 +197,7 @@ def _with_labels(column: Column, cells: Cells) -> Column:
     if len(labels) < 2:
         only = f"only the value {labels[0]!r}" if labels else "no values"
         raise InputError(f"The target {name!r} has {only}, so there is nothing to learn.", column=name)
-    levels = [name_in(column, label) or "" for label in labels]
+    levels = [level_of(column, label) or "" for label in labels]
     order = class_order(levels, classes.value_counts().to_numpy())
     return replace(column, labels=tuple(labels[k] for k in order))
 

@@ -63,8 +63,8 @@ class Config:
             object.__setattr__(self, "dtype", np.dtype(self.dtype).name)  # the way round frozen=True
         one_of("dtype", self.dtype, ("float32", "float64"))
         one_of("engine", self.engine, ("keras", "numpy"))
-        _check_range("members", chosen(self.members, 1), 1, MAX_MEMBERS)
-        _check_range("bins", chosen(self.bins, 0), 0, MAX_BINS)
+        _check_range("members", unless_auto(self.members, 1), 1, MAX_MEMBERS)
+        _check_range("bins", unless_auto(self.bins, 0), 0, MAX_BINS)
         whole_number("min_frequency", self.min_frequency)
         if self.early_stopping not in (True, False, "auto"):
             raise InputError(f"early_stopping must be True, False or auto; got {self.early_stopping!r}")
@@ -143,15 +143,15 @@ class Config:
         self, inputs: int, outputs: int, task: str, hidden: tuple[int, ...], activation: str, dropout: float
     ) -> Architecture:
         """Describe one member's network. `hidden`, `activation` and `dropout` stand in for "auto"."""
-        activations = chosen(self.activation, activation)
+        activations = unless_auto(self.activation, activation)
         if not isinstance(activations, str):  # one for each hidden layer, which sets the depth
             hidden = hidden[:1] * len(activations)
-        hidden_sizes = np.ravel(chosen(self.hidden_layer_sizes, hidden)).tolist()
+        hidden_sizes = np.ravel(unless_auto(self.hidden_layer_sizes, hidden)).tolist()
         return Architecture(
             (inputs, *hidden_sizes, outputs),
             activations,
             task,
-            dropout=chosen(self.dropout, dropout),
+            dropout=unless_auto(self.dropout, dropout),
             batch_norm=bool(self.batch_norm),
             l2=self.l2,
             loss=self.loss if self.quantile is None else "quantile",
@@ -160,17 +160,17 @@ class Config:
 
     def settings(self, *, learning_rate: float, epochs: int, batch_size: int) -> Settings:
         """Describe one member's training. The arguments stand in for "auto"."""
-        epochs = whole_number("epochs", chosen(self.epochs, epochs))
+        epochs = whole_number("epochs", unless_auto(self.epochs, epochs))
         is_adamw = self.optimizer == "adamw"
         usual_decay = 0.05 if is_adamw and not self.is_linear else 0.0
         return Settings(
             optimizer=self.optimizer,
-            learning_rate=chosen(self.learning_rate, learning_rate),
+            learning_rate=unless_auto(self.learning_rate, learning_rate),
             schedule=self.schedule,
-            **pace(epochs),
-            batch_size=chosen(self.batch_size, batch_size),
+            **epoch_settings(epochs),
+            batch_size=unless_auto(self.batch_size, batch_size),
             beta_2=0.95 if is_adamw else 0.999,
-            weight_decay=chosen(self.weight_decay, usual_decay),
+            weight_decay=unless_auto(self.weight_decay, usual_decay),
             calibrate=True,
         )
 
@@ -188,7 +188,7 @@ def chooses_threshold(parameters: Mapping[str, Any]) -> bool:
     return any(parameters.get(name) is not None for name in THRESHOLD_GOALS)
 
 
-def pace(epochs: int) -> dict[str, Any]:
+def epoch_settings(epochs: int) -> dict[str, Any]:
     """Give the early-stopping patience and the weight averaging that suit a run of so many epochs."""
     # A moving average of the weights is steadier than they are, but in a short run it lags too far behind.
     if epochs >= 40:
@@ -200,7 +200,7 @@ def pace(epochs: int) -> dict[str, Any]:
     return {"epochs": epochs, "patience": max(epochs // 4, 10), "averaging": averaging}
 
 
-def chosen(value: T | Auto, usual: T) -> T:
+def unless_auto(value: T | Auto, usual: T) -> T:
     """Return the user's value, or the usual one in place of "auto"."""
     return usual if isinstance(value, str) and value == "auto" else value
 

@@ -65,7 +65,7 @@ class Dataset:
             fingerprint=None,
         )
 
-    def less(self, offset: Array) -> "Dataset":
+    def minus_offset(self, offset: Array) -> "Dataset":
         """Subtract an offset of shape (rows, outputs) from a numeric target."""
         return replace(self, truth=(self.targets() - offset).reshape(self.truth.shape))
 
@@ -77,7 +77,7 @@ class Dataset:
         output_classes = [1] if self.task == "binary" else np.arange(len(self.classes))
         return (truth[:, None] == output_classes).astype(np.float32)
 
-    def signal(self, most: int) -> Array:
+    def scaled_target(self, most: int) -> Array:
         """Return the target on a scale of about 1, randomly projected if it has over `most` columns."""
         if self.outputs <= most:
             projection = np.eye(self.outputs)
@@ -86,11 +86,11 @@ class Dataset:
         if self.task == "multiclass":
             return projection[self.truth]  # equals one-hot @ projection
         Y = self.targets().astype(float)
-        mean, deviation = location_and_spread(Y)
+        mean, deviation = mean_and_std(Y)
         return (Y - mean) / np.where(deviation > 0, deviation, 1) @ projection
 
 
-def location_and_spread(Y: Array) -> tuple[Array, Array]:
+def mean_and_std(Y: Array) -> tuple[Array, Array]:
     """Compute each column's mean and standard deviation, scaling it first so that no square overflows."""
     largest = np.abs(Y).max(axis=0).clip(np.finfo(float).tiny)
     scaled = Y / largest

@@ -20,7 +20,13 @@ from keras_dnn.progress import OnProgress
 from keras_dnn.tables import AS_ASKED, MAX_CLASSES, as_frame, check_width, describe_frame, positional
 from keras_dnn.tabular.config import PARAMETERS, Config, check_fraction, chooses_threshold
 from keras_dnn.tabular.dataset import Dataset, Split
-from keras_dnn.tabular.export.model_file import from_bytes, read_saved, save_model, subject_notices, to_bytes
+from keras_dnn.tabular.export.model_file import (
+    from_bytes,
+    read_model_file,
+    save_model,
+    subject_notices,
+    to_bytes,
+)
 from keras_dnn.tabular.fitting import fit, single_class_notices
 from keras_dnn.tabular.inspection.drift import DriftCounter, TrainingSummary
 from keras_dnn.tabular.inspection.integrated_gradients import integrated_gradients
@@ -617,7 +623,7 @@ def load(path: AnyPath) -> DNNEstimator:
     >>> load("wine.keras").classes_
     array([0, 1, 2])
     """
-    return fitted_estimator(*read_saved(path))
+    return fitted_estimator(*read_model_file(path))
 
 
 def fitted_estimator(

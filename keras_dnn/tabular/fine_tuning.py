@@ -8,8 +8,8 @@ from typing import Any
 from keras_dnn.errors import InputError
 from keras_dnn.tabular.estimators import DNNEstimator, fitted_estimator, load
 from keras_dnn.tabular.export.graph import record_graph
-from keras_dnn.tabular.export.model_file.archive import WEIGHTS, opened
-from keras_dnn.tabular.export.model_file.hdf5 import check_finite, fill_by_name
+from keras_dnn.tabular.export.model_file.archive import WEIGHTS, open_archive
+from keras_dnn.tabular.export.model_file.hdf5 import check_finite, load_weights_by_name
 from keras_dnn.tabular.prediction import as_model
 
 
@@ -48,10 +48,10 @@ def adopt(model: Any, tuned: Any) -> DNNEstimator:
     nodes = [node for node in record_graph(trained, raw=False).nodes if node.weights and node.trainable]
     if isinstance(tuned, str | os.PathLike):
         try:
-            with opened(tuned, ours=False) as archive:
-                fill_by_name(archive.read(WEIGHTS), nodes)
+            with open_archive(tuned, ours=False) as archive:
+                load_weights_by_name(archive.read(WEIGHTS), nodes)
         except InputError as error:
-            raise error.after(f"cannot take this model's weights from {tuned}: ") from error
+            raise error.with_prefix(f"cannot take this model's weights from {tuned}: ") from error
     elif hasattr(tuned, "layers"):
         _copy_from_layers(tuned.layers, nodes)
     else:

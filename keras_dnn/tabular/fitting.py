@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 
 from keras_dnn.errors import Notice, Option
-from keras_dnn.progress import OnProgress, stages
+from keras_dnn.progress import OnProgress, split_progress
 from keras_dnn.tabular.config import DECISIONS, Config, chooses_threshold
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.ensemble.averaging import Member
@@ -18,8 +18,8 @@ from keras_dnn.tabular.ensemble.calibration import (
 )
 from keras_dnn.tabular.ensemble.defaults import Defaults
 from keras_dnn.tabular.ensemble.linear_part import edge_slopes, subject_offsets, with_linear_part
-from keras_dnn.tabular.ensemble.member_training import Encoded, Job, Trained, train_members
-from keras_dnn.tabular.ensemble.warm_start import going_on, with_memory_of
+from keras_dnn.tabular.ensemble.member_training import EncodedDataset, MemberJob, TrainedMember, train_members
+from keras_dnn.tabular.ensemble.warm_start import prepare_warm_start, with_inherited_state
 from keras_dnn.tabular.inspection.intervals import fit_intervals
 from keras_dnn.tabular.labels import class_weights, labels_of, spellings_of
 from keras_dnn.tabular.model import TableModel
@@ -67,12 +67,14 @@ def fit(
         encoding = fit_encoder(dataset, config, random)
         trend = encoding.trend
         offset = trend_at(trend, encoding.encoder, encoding.numbers)
-        encoded = Encoded(dataset, encoding.encoder, encoding.numbers, config.dtype, config.loss, offset)
+        encoded = EncodedDataset(
+            dataset, encoding.encoder, encoding.numbers, config.dtype, config.loss, offset
+        )
         validation_rows = _validation_rows(defaults, dataset, random)
         jobs = _new_jobs(defaults, encoding, encoded, validation_rows, random)
         offsets = None
     else:
-        encoded, members, trend, offsets = going_on(start, dataset, config, random)
+        encoded, members, trend, offsets = prepare_warm_start(start, dataset, config, random)
         validation_rows = _validation_rows(defaults, dataset, random)
         jobs = _warm_start_jobs(defaults, members, encoded, validation_rows, random)
 
@@ -106,7 +108,7 @@ def fit(
         spellings=spellings_of(dataset),
     )
     if start:
-        model = with_memory_of(start, model, dataset)
+        model = with_inherited_state(start, model, dataset)
     elif config.subject_offsets:
         offsets = subject_offsets(model, dataset)
     if intervals and dataset.task == "regression":
@@ -129,10 +131,10 @@ def _validation_rows(defaults: Defaults, dataset: Dataset, random: np.random.Gen
 def _new_jobs(
     defaults: Defaults,
     encoding: Encoding,
-    encoded: Encoded,
+    encoded: EncodedDataset,
     validation_rows: list[Array],
     random: np.random.Generator,
-) -> list[Job]:
+) -> list[MemberJob]:
     """Plan the training of new members, which take turns in style."""
     dataset = encoded.dataset
     step = dataset.rows * encoding.encoder.width // SAMPLE_CELLS + 1
@@ -149,17 +151,17 @@ def _new_jobs(
         scaling = scalings[style]
         arch = defaults.architecture(style, len(scaling.gains), dataset.outputs, dataset.task)
         settings = defaults.settings(style.learning_rate, arch)
-        jobs.append(Job(arch, settings, style.initializer, seed, scaling, rows))
+        jobs.append(MemberJob(arch, settings, style.initializer, seed, scaling, rows))
     return jobs
 
 
 def _warm_start_jobs(
     defaults: Defaults,
     members: list[Member],
-    encoded: Encoded,
+    encoded: EncodedDataset,
     validation_rows: list[Array],
     random: np.random.Generator,
-) -> list[Job]:
+) -> list[MemberJob]:
     """Plan the further training of trained members, from their weights."""
     unscaled = InputScaling(np.ones(encoded.encoder.width))  # their own scaling is already in their weights
     jobs = []
@@ -168,18 +170,18 @@ def _warm_start_jobs(
         member = member.rescaled(-encoded.shift / encoded.unit, 1 / encoded.unit)
         settings = defaults.settings(WARM_START_LEARNING_RATE, member.arch)
         seed = int(random.integers(2**31))
-        jobs.append(Job(member.arch, settings, member.parameters, seed, unscaled, rows))
+        jobs.append(MemberJob(member.arch, settings, member.parameters, seed, unscaled, rows))
     return jobs
 
 
 def _train_members(
-    defaults: Defaults, jobs: list[Job], encoded: Encoded, on_progress: OnProgress
-) -> list[Trained]:
+    defaults: Defaults, jobs: list[MemberJob], encoded: EncodedDataset, on_progress: OnProgress
+) -> list[TrainedMember]:
     """Train the members. One of each style may go first, to find how many epochs the others need."""
-    if not defaults.scouts:
+    if not defaults.has_pilot_run:
         return train_members(jobs, encoded, defaults, on_progress)
     count = len(defaults.styles)
-    report_first, report_rest = stages([count, len(jobs) - count], on_progress)
+    report_first, report_rest = split_progress([count, len(jobs) - count], on_progress)
     first_round = train_members(jobs[:count], encoded, defaults, report_first)
     rest = [
         job._replace(settings=defaults.after(same_style.history, job.settings))
@@ -229,7 +231,7 @@ def single_class_notices(model: TableModel, config: Config, dataset: Dataset) ->
         return []
     for size in DECISION_SAMPLES:
         sample = dataset.inputs.take(slice(None, None, dataset.rows // size + 1))
-        predicted = np.unique(model.choices(model.outputs(sample)))
+        predicted = np.unique(model.class_indices(model.outputs(sample)))
         if len(predicted) > 1:
             return []
     labels = labels_of(model)

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from keras_dnn.errors import InputError
-from keras_dnn.tables import Column, level_name, listing, name_in
-from keras_dnn.tables.levels import MISSING_TEXT, TRUTH
+from keras_dnn.tables import Column, level_name, level_of, listing
+from keras_dnn.tables.levels import BOOLEAN_WORDS, MISSING_TEXT
 from keras_dnn.tables.target import class_order
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.preprocessing.lookups import lowered
+from keras_dnn.tabular.preprocessing.lookups import ascii_lower
 from scratch_ref.notation import Array
 
 WHOLE_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,17})(\.0+)?", re.ASCII)
@@ -71,8 +71,8 @@ def with_positive(dataset: Dataset, positive: object) -> Dataset:
 
 def find_label(target: Column, wanted: object) -> int:
     """Find the position of a class among the target's labels, however it was typed."""
-    names = [name_in(target, label) for label in target.labels]
-    name = name_in(target, str(wanted))
+    names = [level_of(target, label) for label in target.labels]
+    name = level_of(target, str(wanted))
     if name not in names:
         known = listing([repr(label) for label in target.labels], most=20)
         raise InputError(f"The target {target.name!r} has no label {wanted!r}. Its labels are {known}.")
@@ -122,7 +122,7 @@ def with_usual_spellings(model: TableModel) -> TableModel:
     spellings = {}
     for category in model.encoder.categories:
         column = columns[category.name]
-        cells = [*MISSING_TEXT, *TRUTH, *column.missing, "na", " "]
+        cells = [*MISSING_TEXT, *BOOLEAN_WORDS, *column.missing, "na", " "]
         for level in category.levels:
             cells += [f" {level}", f"{level} ", f"{level}.0"]
             cells += [level.upper(), level.title(), level.capitalize()]
@@ -136,6 +136,6 @@ def _other_spellings(column: Column, cells: Iterable[str]) -> dict[str, str]:
     """Map each cell, as an exported graph sees it, to its level where the two differ."""
     levels = {}
     for cell in cells:
-        seen_as = cell if column.exact_spelling else lowered(cell).decode()
-        levels[seen_as] = name_in(column, cell) or ""
+        seen_as = cell if column.exact_spelling else ascii_lower(cell).decode()
+        levels[seen_as] = level_of(column, cell) or ""
     return {cell: level for cell, level in levels.items() if cell != level}

@@ -16,7 +16,7 @@ from keras_dnn.tabular.ensemble.averaging import Ensemble, Member, average
 from keras_dnn.tabular.model_selection.duplicates import Fingerprint
 from keras_dnn.tabular.preprocessing.encoder import Encoder, clip
 from keras_dnn.tabular.preprocessing.inputs import Inputs, to_inputs
-from keras_dnn.threads import in_parts, one_blas_thread
+from keras_dnn.threads import map_row_slices, one_blas_thread
 from scratch_ref import History
 from scratch_ref.notation import Array
 
@@ -108,8 +108,8 @@ class TableModel:
         """Compute ŷ as (rows, units): the predicted numbers or probabilities."""
         inputs = self._as_inputs(X)
         if len(inputs.numbers) >= FLOAT32_ROWS and self._float32_suffices(inputs):
-            return self.apply(lambda matrix: self.respond(matrix.astype(np.float32)), inputs, self.units)
-        return self.apply(self.respond, inputs, self.units)
+            return self.apply(lambda matrix: self.forward(matrix.astype(np.float32)), inputs, self.units)
+        return self.apply(self.forward, inputs, self.units)
 
     def _as_inputs(self, X: pd.DataFrame | Array | Inputs) -> Inputs:
         return X if isinstance(X, Inputs) else to_inputs(X, self.columns)
@@ -122,8 +122,8 @@ class TableModel:
         step = len(inputs.numbers) // FLOAT32_SAMPLE_ROWS
         matrix = self.encoder.encode(inputs.take(slice(None, None, step)))
         with one_blas_thread():
-            exact = self.respond(matrix)
-            rounded = self.respond(matrix.astype(np.float32))
+            exact = self.forward(matrix)
+            rounded = self.forward(matrix.astype(np.float32))
         scale = np.abs(exact).max() if self.classes is None else 1
         return np.abs(rounded - exact).max() <= FLOAT32_TOLERANCE * scale
 
@@ -139,7 +139,7 @@ class TableModel:
         """Pickle the fields, and leave out the cached properties."""
         return {one.name: getattr(self, one.name) for one in fields(self)}
 
-    def respond(self, matrix: Any) -> Any:
+    def forward(self, matrix: Any) -> Any:
         """Compute ŷ from the encoded matrix: average the members, add the linear part, and clip.
 
         For export, `matrix` is a symbol that records these operations as a graph.
@@ -175,7 +175,7 @@ class TableModel:
         def fill(rows: slice) -> None:
             result[rows] = function(self.encoder.encode(inputs.take(rows)))
 
-        in_parts(fill, len(result), chunk_rows)
+        map_row_slices(fill, len(result), chunk_rows)
         return result
 
     def probabilities(self, outputs: Array) -> Array:
@@ -189,7 +189,7 @@ class TableModel:
         """Turn ŷ into each row's predicted class or number."""
         if self.classes is None:
             return outputs[:, 0] if outputs.shape[1] == 1 else outputs
-        return self.classes[self.choices(outputs)]
+        return self.classes[self.class_indices(outputs)]
 
     @property
     def cutoff(self) -> float:
@@ -201,7 +201,7 @@ class TableModel:
         total = negative + (1 - self.threshold) * positive_weight
         return negative / total if total else 0.0
 
-    def choices(self, outputs: Array) -> Array:
+    def class_indices(self, outputs: Array) -> Array:
         """Turn ŷ into the position in `classes` of each row's predicted class."""
         if self.task == "binary":
             return (outputs[:, 0] >= self.cutoff).astype(np.intp)
@@ -209,7 +209,7 @@ class TableModel:
             outputs = outputs * self.preference
         return outputs.argmax(axis=1)
 
-    def linear(self) -> "TableModel | None":
+    def baseline_model(self) -> "TableModel | None":
         """Return the linear baseline as a model of its own, if there is one."""
         if self.baseline is None:
             return None

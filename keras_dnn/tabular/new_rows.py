@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.errors import InputError, Notice, Option
-from keras_dnn.tables import Column, Source, Table, fold, listing, name_in, read_batches
+from keras_dnn.tables import Column, Source, Table, fold, level_of, listing, read_batches
 from keras_dnn.tabular.labels import target_column
 from keras_dnn.tabular.loading import row_weights
 from keras_dnn.tabular.model import TableModel
@@ -37,7 +37,7 @@ def target_to_read(model: TableModel, name: str | None) -> Column:
         if any(fold(name) == fold(feature.name) for feature in in_use(model.columns)):
             raise InputError(f"{name!r} is one of the model's inputs, so it cannot be the target.")
         column = replace(column, name=name)
-    distinct_labels = {name_in(column, label) for label in column.labels} - {None}
+    distinct_labels = {level_of(column, label) for label in column.labels} - {None}
     if len(distinct_labels) < len(column.labels):
         known = listing([repr(label) for label in column.labels])
         raise InputError(f"In a file, some of the classes {known} read as the same label or as a blank.")

@@ -174,7 +174,7 @@ def intervals(model: TableModel, inputs: Inputs, level: float) -> Array:
         )
 
     def interval_ends(matrix: Array) -> Array:
-        outputs = model.respond(matrix)
+        outputs = model.forward(matrix)
         return model.bounded(outputs + conformal.offsets(matrix, outputs, level))
 
     return model.apply(interval_ends, inputs, 2)

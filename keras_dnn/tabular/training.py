@@ -9,13 +9,13 @@ import numpy as np
 
 from keras_dnn.display import NotebookDisplay
 from keras_dnn.errors import InputError, Notice, Option
-from keras_dnn.progress import OnProgress, shown, stages
+from keras_dnn.progress import OnProgress, notebook_progress, split_progress
 from keras_dnn.tables import Column, Source, Table
 from keras_dnn.tabular.config import pop_parameters
 from keras_dnn.tabular.dataset import Dataset, Split
 from keras_dnn.tabular.ensemble.calibration import HeldOut
 from keras_dnn.tabular.ensemble.defaults import Defaults
-from keras_dnn.tabular.ensemble.warm_start import comparison_notice, with_wary_intervals
+from keras_dnn.tabular.ensemble.warm_start import comparison_notice, with_widened_intervals
 from keras_dnn.tabular.estimators import DNNEstimator, DNNRegressor, fitted_estimator
 from keras_dnn.tabular.evaluation import evaluate
 from keras_dnn.tabular.fitting import fit, single_class_notices
@@ -29,7 +29,7 @@ from keras_dnn.tabular.model_selection.scoring import (
     Scored,
     baseline_name,
     bootstrap_scores,
-    verdict_of,
+    verdict_sentence,
 )
 from keras_dnn.tabular.model_selection.splitting import scoring_folds
 from keras_dnn.tabular.new_rows import FILE_OPTIONS, read_new_rows
@@ -151,7 +151,7 @@ class Training(NotebookDisplay):
 
     @property
     def verdict(self) -> str | None:
-        return verdict_of(self.judgement, self.notices) if self.judgement else None
+        return verdict_sentence(self.judgement, self.notices) if self.judgement else None
 
     def _undefined_metrics(self) -> Metrics:
         """Score no rows at all, which gives None under each metric's name."""
@@ -251,8 +251,8 @@ def train(
     ]
     # The scored rows played no part in their model, so they set the intervals better than validation rows.
     intervals_from_scores = defaults.early_stopping and scored_rows >= FEWEST_ERRORS
-    with shown("Training", on_progress) as report:
-        report_folds, report_random, report_fit = stages(work, report)
+    with notebook_progress("Training", on_progress) as report:
+        report_folds, report_random, report_fit = split_progress(work, report)
         scored = cross_validate(dataset, fold_config, folds, report_folds, start=start, baseline=True)
         random_scored = cross_validate(independent, fold_config, random_folds, report_random)
         model = fit(
@@ -268,7 +268,7 @@ def train(
     if intervals_from_scores and model.task == "regression":
         model = replace(model, conformal=fit_intervals(model, _held_out_sample(model, scored)))
     if start:
-        model = with_wary_intervals(start, model, dataset)
+        model = with_widened_intervals(start, model, dataset)
         if scored:
             late_notices.append(comparison_notice(start, scored))
     for notice in late_notices:

@@ -10,9 +10,9 @@ from sklearn.model_selection import ParameterGrid
 
 from keras_dnn.display import NotebookDisplay
 from keras_dnn.errors import InputError, Notice
-from keras_dnn.progress import OnProgress, shown, stages
+from keras_dnn.progress import OnProgress, notebook_progress, split_progress
 from keras_dnn.tables import Source, Table
-from keras_dnn.tabular.config import PARAMETERS, Config, chosen, pop_parameters
+from keras_dnn.tabular.config import PARAMETERS, Config, pop_parameters, unless_auto
 from keras_dnn.tabular.dataset import Split
 from keras_dnn.tabular.estimators import DNNEstimator, fitted_estimator
 from keras_dnn.tabular.fitting import fit, single_class_notices
@@ -155,9 +155,9 @@ def tune(
     if not (trials or seconds or grid):
         trials = DEFAULT_TRIALS
     queue = (grid_candidates or candidates(fixed, random))[:trials]
-    trial_config = replace(config, members=chosen(config.members, TRIAL_MEMBERS))
-    with shown("Tuning", on_progress) as report:
-        report_search, report_fit = stages([SEARCH_SHARE, 1 - SEARCH_SHARE], report)
+    trial_config = replace(config, members=unless_auto(config.members, TRIAL_MEMBERS))
+    with notebook_progress("Tuning", on_progress) as report:
+        report_search, report_fit = split_progress([SEARCH_SHARE, 1 - SEARCH_SHARE], report)
         done = run_trials(queue, dataset, trial_config, folds, seconds or math.inf, cast(Any, report_search))
         done.sort(key=lambda trial: math.inf if trial.mean is None else trial.mean)
         best = done[0]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from keras_dnn.errors import InputError, Option
 from keras_dnn.interop.file_checks import load_foreign
-from keras_dnn.interop.inputs import whole_table
+from keras_dnn.interop.inputs import read_all_columns
 from keras_dnn.parity.networks import random_targets
 from keras_dnn.tables import as_frame, listing, locate
 from keras_dnn.teaching.examples import Example, as_text, check_row, numbered_classes, numbered_inputs
@@ -62,7 +62,7 @@ def keras_example(
 def split_off_target(data: Any, target: Any, width: int, reading: dict[str, Any]) -> tuple[Any, Any]:
     """Return the input rows, as a DataFrame or an array, and the targets or None."""
     if isinstance(data, str | PathLike):
-        data = whole_table(data, **reading)
+        data = read_all_columns(data, **reading)
     elif reading:
         raise InputError(Option(next(iter(reading))), " applies only when the data is a file.")
     frame = as_frame(data)

@@ -57,7 +57,7 @@ def table_example(
         decision = None
         quantity = "the answer"
     else:
-        decision = column.labels[model.choices(outputs)[0]]
+        decision = column.labels[model.class_indices(outputs)[0]]
         explained_class = column.labels[1] if model.units == 1 else decision
         quantity = f"the log-odds of “{explained_class}”"
     return Example(

@@ -17,14 +17,14 @@ from .tape import Op, Tensor
 ALIASES = {"swish": "silu", "hard_swish": "hard_silu"}
 
 
-def pairs() -> dict[str, reference.Activation]:
+def elementwise() -> dict[str, reference.Activation]:
     """Return the reference's element-wise activations by name, each a function with its derivative."""
     return reference.ACTIVATIONS | reference.RARER_ACTIVATIONS
 
 
 def from_table(name: str, pair: reference.Activation | None = None) -> Op:
     """Make the op for a function and its derivative: by default the reference's pair of that name."""
-    function, derivative = pair or pairs()[name]
+    function, derivative = pair or elementwise()[name]
     return Op(name, function, lambda g, y, x: g * derivative(x))
 
 
@@ -98,12 +98,12 @@ def get(identifier: Any) -> Callable[..., Any]:
     """Return the activation for a name or a function, and the identity for None."""
     if identifier is None or callable(identifier):
         return identifier or linear
-    name = one_of("activation", ALIASES.get(str(identifier), identifier), pairs() | DEFINED_HERE)
+    name = one_of("activation", ALIASES.get(str(identifier), identifier), elementwise() | DEFINED_HERE)
     return DEFINED_HERE.get(name) or from_table(name)
 
 
 def __getattr__(name: str) -> Op:
     """Make `activations.tanh` mean `get("tanh")`."""
-    if ALIASES.get(name, name) not in pairs():
+    if ALIASES.get(name, name) not in elementwise():
         raise AttributeError(f"minikeras has no activation {name!r}")
     return from_table(ALIASES.get(name, name))

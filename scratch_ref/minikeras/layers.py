@@ -99,7 +99,7 @@ class Standardizing(Layer):
         self.other_axes = tuple(axis for axis in range(rank) if axis not in self.axes)
         self.size = tuple(input_shape[axis] for axis in self.axes)
 
-    def lined_up(self, statistic: Any) -> Any:
+    def broadcastable(self, statistic: Any) -> Any:
         """Give a statistic axes of size 1, so that it broadcasts against the input."""
         return ops.expand_dims(statistic, axis=self.other_axes)
 
@@ -133,7 +133,7 @@ class Normalization(Standardizing):
         mean = self.mean
         deviation = ops.maximum(ops.sqrt(self.variance), 1e-7)
         if self.axes:
-            mean, deviation = self.lined_up(mean), self.lined_up(deviation)
+            mean, deviation = self.broadcastable(mean), self.broadcastable(deviation)
         return mean + x * deviation if self.invert else (x - mean) / deviation
 
 
@@ -159,9 +159,9 @@ class LayerNormalization(Standardizing):
     def standardized(self, x: Tensor, mean: Tensor, variance: Tensor) -> Any:
         x = (x - mean) / ops.sqrt(variance + self.epsilon)
         if self.scale:
-            x = x * self.lined_up(self.gamma)
+            x = x * self.broadcastable(self.gamma)
         if self.center:
-            x = x + self.lined_up(self.beta)
+            x = x + self.broadcastable(self.beta)
         return x
 
 
@@ -180,7 +180,7 @@ class BatchNormalization(LayerNormalization):
     def call(self, x: Tensor, training: bool = False) -> Any:
         averages = self.moving_mean, self.moving_variance
         if not (training and self.trainable and x.value.size):
-            return self.standardized(x, *map(self.lined_up, averages))
+            return self.standardized(x, *map(self.broadcastable, averages))
         statistics = moments(x, self.other_axes)
         for average, latest in zip(averages, statistics, strict=True):
             average.assign(average * self.momentum + ops.reshape(latest, self.size) * (1 - self.momentum))
@@ -267,7 +267,7 @@ def expand_to_rank(x: Tensor, rank: int) -> Any:
     return ops.expand_dims(x, axis=tuple(range(1, 1 + missing))) if missing else x
 
 
-def merging(kind: str, merge: Any) -> Any:
+def merge_layer(kind: str, merge: Any) -> Any:
     """Return the constructor of a layer that merges a list of tensors element by element."""
 
     def merged(xs: list[Tensor]) -> Any:
@@ -277,10 +277,10 @@ def merging(kind: str, merge: Any) -> Any:
     return lambda **common: Lambda(merged, kind=kind, **common)
 
 
-Add = merging("Add", lambda xs: reduce(ops.add, xs))
-Subtract = merging("Subtract", lambda xs: ops.subtract(*xs))
-Multiply = merging("Multiply", lambda xs: reduce(ops.multiply, xs))
-Average = merging("Average", lambda xs: reduce(ops.add, xs) / len(xs))
+Add = merge_layer("Add", lambda xs: reduce(ops.add, xs))
+Subtract = merge_layer("Subtract", lambda xs: ops.subtract(*xs))
+Multiply = merge_layer("Multiply", lambda xs: reduce(ops.multiply, xs))
+Average = merge_layer("Average", lambda xs: reduce(ops.add, xs) / len(xs))
 
 
 def as_function(layer: Any) -> Any:

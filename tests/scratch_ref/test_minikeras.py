@@ -30,7 +30,7 @@ EXPRESSIONS = {
     "softmax": lambda a, b: activations.softmax(a * b, axis=1) + activations.log_softmax(a),
     "relu's options": lambda a, b: activations.relu(a + b, 0.1, 1.0, 0.3) + activations.elu(a, 0.5),
     "huber": lambda a, b: losses.huber(a, b, 0.8),
-} | {name: lambda a, b, name=name: activations.get(name)(3 * a + b) for name in activations.pairs()}
+} | {name: lambda a, b, name=name: activations.get(name)(3 * a + b) for name in activations.elementwise()}
 
 
 @each("name", EXPRESSIONS)

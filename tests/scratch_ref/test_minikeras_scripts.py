@@ -4,11 +4,11 @@ import keras
 import numpy as np
 import pytest
 
-from keras_dnn.interop.loading import penalty_habits
+from keras_dnn.interop.loading import probe_activity_penalty
 from scratch_ref import minikeras
 
 # minikeras treats penalties as the latest Keras does. On an older one, use those that both agree on.
-ACTIVITY, L2 = ("l1", 0.01) if all(penalty_habits()) else (None, 2**-7)
+ACTIVITY, L2 = ("l1", 0.01) if all(probe_activity_penalty()) else (None, 2**-7)
 each = pytest.mark.parametrize
 random = np.random.default_rng(0)
 X, IDS = random.normal(size=(45, 6)), random.integers(7, size=(45, 2))

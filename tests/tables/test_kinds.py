@@ -6,7 +6,7 @@ import pytest
 
 from keras_dnn.tables import Column
 from keras_dnn.tables.levels import few_levels, many_levels
-from keras_dnn.tabular.export.model_file.records import revived, stored
+from keras_dnn.tabular.export.model_file.records import from_json, to_json
 
 DISTINCT = [1000 + 7 * row for row in range(60)]
 
@@ -104,7 +104,7 @@ def test_columns_survive_json(read):
         "a;b;c;d\n1.234,5 €;13.01.2024;007;x\n2,5 €;01.02.2024;012;y\n", missing={"a": 0}, target="d"
     )
     for column in (*table.columns, table.target_column):
-        assert revived(Column, json.loads(json.dumps(stored(column))), "a column") == column
+        assert from_json(Column, json.loads(json.dumps(to_json(column))), "a column") == column
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_columns_survive_json(read):
 )
 def test_damaged_columns_are_refused(damage):
     with pytest.raises(ValueError, match=r"(?i)column|kind|damaged"):
-        revived(Column, {"name": "x", "kind": "numeric"} | damage, "a column")
+        from_json(Column, {"name": "x", "kind": "numeric"} | damage, "a column")
 
 
 def test_a_level_has_one_name_alone_and_among_many():

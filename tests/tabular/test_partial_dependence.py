@@ -35,7 +35,7 @@ def test_a_point_is_the_mean_prediction_with_that_value_in_every_row(trained, na
     model, frame = trained
     (curve,), rows = partial_dependence(model, frame, [name])
     assert rows == len(frame) and 3 <= len(curve.values) <= module.POINTS
-    for one, found in ((model, curve.outputs), (model.linear(), curve.baseline)):
+    for one, found in ((model, curve.outputs), (model.baseline_model(), curve.baseline)):
         expected = [one.outputs(frame.assign(**{name: value})).mean() for value in curve.values]
         assert found[:, 0] == pytest.approx(expected)
 

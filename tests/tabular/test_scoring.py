@@ -31,7 +31,7 @@ def test_weighted_scores_equal_scikit_learns(classes):
     if classes:
         outputs = outputs.clip(0.01, 0.99)
         outputs = outputs / outputs.sum(axis=1, keepdims=True) if classes > 2 else outputs
-        chosen, p = model.choices(outputs), np.squeeze(outputs)
+        chosen, p = model.class_indices(outputs), np.squeeze(outputs)
         expected = {
             "log_loss": metrics.log_loss(truth, p, **given),
             "roc_auc": metrics.roc_auc_score(truth, p, multi_class="ovr", **given),

@@ -103,13 +103,13 @@ class Ensemble:
         self.name = name
 
     @cached_property
-    def quick(self) -> list[Member]:
+    def float32_members(self) -> list[Member]:
         """The members in float32, without their unused inputs."""
         return [member.without_unused_inputs().in_float32() for member in self.members]
 
     @cached_property
     def float32_stacks(self) -> list[MemberStack]:
-        return stack_members(self.quick)
+        return stack_members(self.float32_members)
 
     @cached_property
     def float64_stacks(self) -> list[MemberStack]:

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from keras_dnn.errors import InputError, Option
 from keras_dnn.tabular.config import DECISIONS, Config
-from keras_dnn.tabular.ensemble.member_training import Encoded, Trained
+from keras_dnn.tabular.ensemble.member_training import EncodedDataset, TrainedMember
 from keras_dnn.tabular.model_selection.metrics import row_losses
 from scratch_ref import Architecture
 from scratch_ref.notation import Array
@@ -28,14 +28,14 @@ class HeldOut(NamedTuple):
     weight: Array | None
 
 
-def out_of_fold(results: list[Trained], encoded: Encoded) -> HeldOut:
+def out_of_fold(results: list[TrainedMember], encoded: EncodedDataset) -> HeldOut:
     """Predict each validation row with the members that did not train on it."""
     rows, outputs = _average_validation_outputs(results)
     outputs = outputs * encoded.spread + encoded.shift + encoded.offset[rows]
     return HeldOut(encoded.matrix(rows), encoded.dataset.targets(rows), outputs, encoded.weights(rows))
 
 
-def _average_validation_outputs(results: list[Trained]) -> tuple[Array, Array]:
+def _average_validation_outputs(results: list[TrainedMember]) -> tuple[Array, Array]:
     """Give the rows that any member validated on, and for each the weighted average of those members."""
     rows = np.unique(np.concatenate([result.validation_rows for result in results]))
     total = np.zeros((len(rows), results[0].validation_outputs.shape[1]))
@@ -47,7 +47,7 @@ def _average_validation_outputs(results: list[Trained]) -> tuple[Array, Array]:
     return rows, total / total_weight
 
 
-def weight_members(results: list[Trained], styles: int, encoded: Encoded) -> list[Trained]:
+def weight_members(results: list[TrainedMember], styles: int, encoded: EncodedDataset) -> list[TrainedMember]:
     """Weight the members so that their average has the least validation loss. The mean weight is 1.
 
     Member k has style `k % styles`, and the members of a style share its weight equally. The members of one
@@ -85,14 +85,14 @@ def style_weights(outputs: Array, Y: Array, weight: Array | None, arch: Architec
     return shares / shares.sum()
 
 
-def temperature_scaling(results: list[Trained], encoded: Encoded) -> list[Trained]:
+def temperature_scaling(results: list[TrainedMember], encoded: EncodedDataset) -> list[TrainedMember]:
     """Multiply all members' logits by the factor that gives their average the least validation loss.
 
     The average of well calibrated members tends to be underconfident.
     """
     arch = results[0].member.arch
 
-    def scaled(result: Trained, factor: float) -> Trained:
+    def scaled(result: TrainedMember, factor: float) -> TrainedMember:
         # Multiplying the logits raises the probabilities to that power, before they are normalised.
         probabilities = result.validation_outputs.clip(1e-30, 1)
         powers = probabilities**factor

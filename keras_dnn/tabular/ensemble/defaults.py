@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_dnn.tabular.config import Config, chosen, pace
+from keras_dnn.tabular.config import Config, epoch_settings, unless_auto
 from scratch_ref import Architecture, History, Settings
 
 ROWS_TO_VALIDATE = 40  # a smaller table has none to spare for early stopping
@@ -64,26 +64,26 @@ class Defaults:
         self.config = config
         self.rows = rows
         is_large = rows > LARGE_TABLE
-        self.members = chosen(config.members, 6 if is_large else 12)
+        self.members = unless_auto(config.members, 6 if is_large else 12)
         styles = [DEEP, GUIDED, SMOOTH] if config.bins == 0 else [GUIDED, DEEP, SMOOTH]
         if self.members % 4 == 0:
             styles.append(WHITENED)
         self.styles = styles[: self.members]
-        self.early_stopping = chosen(config.early_stopping, rows >= ROWS_TO_VALIDATE)
+        self.early_stopping = unless_auto(config.early_stopping, rows >= ROWS_TO_VALIDATE)
 
         # A round's members validate on the same fold, so that the styles can be compared. With a single round
         # no member trains on that fold, which will do only for a model that is scored and thrown away.
         rounds = self.members // len(styles)
         self.in_rounds = rounds >= (1 if for_scoring else 2)
         # Whether the first round is a pilot run.
-        self.scouts = rounds >= 2 and self.early_stopping and config.epochs == "auto" and not is_large
+        self.has_pilot_run = rounds >= 2 and self.early_stopping and config.epochs == "auto" and not is_large
         # Rounds pool their validation rows, so each can spare fewer, and train on more.
         self.folds = 10 if self.in_rounds and rows >= 400 else 5
 
         # The epochs fall with the root of the rows. Without early stopping, a long run would overfit.
         most_epochs = 120 if self.early_stopping else 40
-        self.epochs = chosen(config.epochs, round(np.clip(55 * sqrt(6000 / rows), 2, most_epochs)))
-        self.batch_size = chosen(config.batch_size, 16 * 2 ** bisect_left(BATCH_DOUBLINGS, rows))
+        self.epochs = unless_auto(config.epochs, round(np.clip(55 * sqrt(6000 / rows), 2, most_epochs)))
+        self.batch_size = unless_auto(config.batch_size, 16 * 2 ** bisect_left(BATCH_DOUBLINGS, rows))
 
     def wants_processes(self, fits: int = 1) -> bool:
         """Say whether so many fits are worth starting worker processes for.
@@ -97,12 +97,12 @@ class Defaults:
         """Plan a run that ends somewhat after the pilot run's best epoch, its rate decaying to 0 by then."""
         shortest, longest = (share * settings.epochs for share in PILOT_LIMITS)
         epochs = int(np.clip(PILOT_FACTOR * pilot.kept_epoch, shortest, longest))
-        return replace(settings, **pace(epochs))
+        return replace(settings, **epoch_settings(epochs))
 
     def scoring_members(self, folds: int) -> int:
         """Divide the members among the folds of a cross-validation, so that it costs about one fit."""
         share = int(np.clip(self.members // max(folds, 1), FEWEST_TO_SCORE, MOST_TO_SCORE))
-        return chosen(self.config.members, FEWEST_TO_SCORE if self.rows > LARGE_TABLE else share)
+        return unless_auto(self.config.members, FEWEST_TO_SCORE if self.rows > LARGE_TABLE else share)
 
     def fold_of(self, member: int) -> int:
         """Give the number of the fold that a member validates on."""

@@ -12,12 +12,12 @@ import numpy as np
 
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.ensemble.averaging import average, linear_member
-from keras_dnn.tabular.ensemble.member_training import Encoded
+from keras_dnn.tabular.ensemble.member_training import EncodedDataset
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.preprocessing.encoder import Edge, number_features
 from keras_dnn.tabular.preprocessing.lookups import LARGEST_CODE, Lookup
 from keras_dnn.tabular.preprocessing.target_encoding import best_penalty, factorize, level_sums, output_names
-from keras_dnn.tabular.preprocessing.trend import Slopes, trend_at
+from keras_dnn.tabular.preprocessing.trend import TrendWeights, trend_at
 from scratch_ref.notation import Array
 
 MOST_EXTRAPOLATED = 10  # numbers. Each adds up to two inputs, and time to measure its slopes.
@@ -39,7 +39,7 @@ TIME_PROBE = SlopeProbe(np.linspace(0, 0.6, 21), 0.0)  # a series wanders, so on
 
 
 def with_linear_part(
-    model: TableModel, trend: Slopes, edges: dict[Edge, Array], subject: Lookup | None
+    model: TableModel, trend: TrendWeights, edges: dict[Edge, Array], subject: Lookup | None
 ) -> TableModel:
     """Assemble the linear part, and give the encoder the extra inputs that it reads."""
     if not (trend or edges or subject):
@@ -72,7 +72,7 @@ def with_linear_part(
 
 
 def edge_slopes(
-    model: TableModel, encoded: Encoded, trend: Slopes, random: np.random.Generator
+    model: TableModel, encoded: EncodedDataset, trend: TrendWeights, random: np.random.Generator
 ) -> dict[Edge, Array]:
     """Measure the slopes with which to extrapolate a regression, from its partial dependence near each edge.
 
@@ -114,7 +114,7 @@ def outward_slope(probe: SlopeProbe, curve: Array) -> Array:
     return overall * np.nan_to_num(damping).clip(0, 1)
 
 
-def numbers_to_extrapolate(model: TableModel, encoded: Encoded) -> list[tuple[int, SlopeProbe]]:
+def numbers_to_extrapolate(model: TableModel, encoded: EncodedDataset) -> list[tuple[int, SlopeProbe]]:
     """Choose a series' time, and the numbers with the largest first-layer weights, each with its probe."""
     features = number_features(model.columns)
     squared_weights = sum(np.square(member.parameters["W1"]).sum(axis=0) for member in model.members)

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_dnn.progress import OnProgress
-from keras_dnn.tabular.dataset import Dataset, location_and_spread
+from keras_dnn.tabular.dataset import Dataset, mean_and_std
 from keras_dnn.tabular.ensemble.averaging import Ensemble, Member, average
 from keras_dnn.tabular.ensemble.defaults import Defaults
 from keras_dnn.tabular.parallel import run_in_parallel
 from keras_dnn.tabular.preprocessing.encoder import Encoder
 from keras_dnn.tabular.preprocessing.input_scaling import InputScaling
-from keras_dnn.threads import in_parts, is_large, one_blas_thread
+from keras_dnn.threads import is_large_step, map_row_slices, one_blas_thread
 from scratch_ref import Architecture, Examples, History, Settings, initialize, train
 from scratch_ref.engine import NumpyEngine
 from scratch_ref.notation import Array, Parameters
@@ -27,7 +27,7 @@ COPIED_CELLS = 2**23  # up to here a member takes its own scaled copy, and need 
 CHUNK_CELLS = 2**16  # encoded at a time, so that the work stays in the processor's cache
 
 
-class Encoded:
+class EncodedDataset:
     """The training rows as the members see them: encoded, and with a standardised target.
 
     `offset` is what the linear part adds to a regression, so the members need not learn it. They learn
@@ -48,17 +48,19 @@ class Encoded:
         self.spread = np.ones(1)
         self._least_target = -np.inf
         if loss == "poisson":  # counts must not turn negative, so they are only divided by their mean
-            self.spread, _ = location_and_spread(dataset.targets() - offset)
+            self.spread, _ = mean_and_std(dataset.targets() - offset)
             self._least_target = 0
         elif dataset.classes is None:
-            self.shift, self.spread = location_and_spread(dataset.targets() - offset)
+            self.shift, self.spread = mean_and_std(dataset.targets() - offset)
         self.unit = np.where(self.spread > 0, self.spread, 1)  # a constant target has no spread to divide by
 
         self._chunk_rows = max(CHUNK_CELLS // encoder.width, 64)
         self._cache: Array | None = None
         if dataset.rows * encoder.width <= max(CACHED_CELLS, CACHED_GROWTH * numbers.size):
             cache = np.empty((dataset.rows, encoder.width), dtype)
-            in_parts(lambda rows: np.copyto(cache[rows], self._encode(rows)), dataset.rows, self._chunk_rows)
+            map_row_slices(
+                lambda rows: np.copyto(cache[rows], self._encode(rows)), dataset.rows, self._chunk_rows
+            )
             self._cache = cache
 
     def matrix(self, rows: Array, dtype: str | None = None) -> Array:
@@ -89,7 +91,7 @@ class Encoded:
 class MemberRows:
     """One member's training or validation rows, which `scratch_ref.train` reads a batch at a time."""
 
-    encoded: Encoded
+    encoded: EncodedDataset
     rows: Array
     scaling: InputScaling
 
@@ -106,7 +108,7 @@ class MemberRows:
         return Examples(X.T, Y.T, self.encoded.weights(rows))
 
 
-class Job(NamedTuple):
+class MemberJob(NamedTuple):
     """What is needed to train one member, apart from the data."""
 
     arch: Architecture
@@ -117,8 +119,8 @@ class Job(NamedTuple):
     validation_rows: Array  # the member trains on all the others
 
 
-class Trained(NamedTuple):
-    """The result of a `Job`."""
+class TrainedMember(NamedTuple):
+    """The result of a `MemberJob`."""
 
     member: Member  # it still predicts the standardised target
     history: History
@@ -127,20 +129,22 @@ class Trained(NamedTuple):
 
 
 def train_members(
-    jobs: Sequence[Job], encoded: Encoded, defaults: Defaults, on_progress: OnProgress
-) -> list[Trained]:
+    jobs: Sequence[MemberJob], encoded: EncodedDataset, defaults: Defaults, on_progress: OnProgress
+) -> list[TrainedMember]:
     """Run the jobs in parallel, and return their results in the same order."""
     engine = defaults.config.engine
     first = jobs[0]
     # Only a lone NumPy member with large batches gains from threads inside its matrix products.
-    blas_threads = engine == "numpy" and len(jobs) == 1 and is_large(first.arch, first.settings.batch_size)
+    blas_threads = (
+        engine == "numpy" and len(jobs) == 1 and is_large_step(first.arch, first.settings.batch_size)
+    )
     work = [partial(train_member, job, encoded, engine, blas_threads) for job in jobs]
     return run_in_parallel(work, defaults.config.n_jobs, on_progress, defaults.wants_processes())
 
 
 def train_member(
-    job: Job, encoded: Encoded, engine: str, blas_threads: bool, on_progress: OnProgress
-) -> Trained:
+    job: MemberJob, encoded: EncodedDataset, engine: str, blas_threads: bool, on_progress: OnProgress
+) -> TrainedMember:
     """Train one member, fold its input scaling into its first layer, and predict its validation rows."""
     with nullcontext() if blas_threads else one_blas_thread():
         if isinstance(job.start, str):
@@ -164,7 +168,7 @@ def train_member(
         parameters["W1"] = job.scaling.folded_into(parameters["W1"])
         member = Member(job.arch, parameters).with_inputs(encoded.encoder.width)
         outputs = average(encoded.matrix(held_out).astype(float), Ensemble([member]))
-    return Trained(member, history, held_out, outputs)
+    return TrainedMember(member, history, held_out, outputs)
 
 
 def engine_named(name: str) -> Any:

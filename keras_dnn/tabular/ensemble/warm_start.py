@@ -11,7 +11,7 @@ from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.ensemble.averaging import Ensemble, Member, average
 from keras_dnn.tabular.ensemble.linear_part import subject_offsets
-from keras_dnn.tabular.ensemble.member_training import Encoded
+from keras_dnn.tabular.ensemble.member_training import EncodedDataset
 from keras_dnn.tabular.inspection.intervals import LEVELS
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.model_selection.metrics import main_metric
@@ -20,7 +20,7 @@ from keras_dnn.tabular.prediction import intervals
 from keras_dnn.tabular.preprocessing.encoder import Encoder, Ramp, RampKey
 from keras_dnn.tabular.preprocessing.lookups import Lookup, look_up
 from keras_dnn.tabular.preprocessing.outliers import inlier_range
-from keras_dnn.tabular.preprocessing.trend import Slopes, trend_at
+from keras_dnn.tabular.preprocessing.trend import TrendWeights, trend_at
 from scratch_ref.notation import Array
 
 FEWEST_BEYOND = 5  # rows past the end of a number's range that widen it. Fewer may be outliers.
@@ -31,9 +31,9 @@ WORSE_RATIO = 1.01  # a loss that has grown by less is noise
 COVERAGE = 0.9  # of the intervals whose widths are compared
 
 
-def going_on(
+def prepare_warm_start(
     start: TableModel, dataset: Dataset, config: Config, random: np.random.Generator
-) -> tuple[Encoded, list[Member], Slopes, Lookup | None]:
+) -> tuple[EncodedDataset, list[Member], TrendWeights, Lookup | None]:
     """Prepare a warm start from the model `start`.
 
     Return the encoded rows, which end in the rehearsal rows; the members to start from; and the slopes and
@@ -63,7 +63,7 @@ def going_on(
     extended = replace(extended, truth=np.concatenate([dataset.truth, rehearsal_truth]))
     numbers = np.vstack([numbers, rehearsal_numbers])
     offset = np.pad(offset, ((0, len(copied_rows)), (0, 0)))  # their answers leave the linear part out
-    return Encoded(extended, encoder, numbers, config.dtype, loss, offset), members, trend, subject
+    return EncodedDataset(extended, encoder, numbers, config.dtype, loss, offset), members, trend, subject
 
 
 def sample_rows(dataset: Dataset) -> Array:
@@ -106,7 +106,7 @@ def adapt_member(member: Member, old: Encoder, new: Encoder) -> Member:
     return member.with_inputs(new.width)._replace(parameters=member.parameters | {"W1": W1})
 
 
-def trend_of(model: TableModel) -> Slopes:
+def trend_of(model: TableModel) -> TrendWeights:
     """Read the weights on the ramps out of a model's linear part."""
     if not model.linear_part:
         return {}
@@ -148,7 +148,7 @@ def rehearsal_rows(
     return rows, moved, (random.random((count, 1)) > cumulative).sum(axis=1)
 
 
-def with_memory_of(start: TableModel, model: TableModel, dataset: Dataset) -> TableModel:
+def with_inherited_state(start: TableModel, model: TableModel, dataset: Dataset) -> TableModel:
     """Carry over which rows and spellings the earlier model has seen, and its bounds if they still hold."""
     spellings = {name: found | model.spellings.get(name, {}) for name, found in start.spellings.items()}
     bounds_hold = dataset.classes is None and (start.bounded(dataset.truth) == dataset.truth).all()
@@ -160,7 +160,7 @@ def with_memory_of(start: TableModel, model: TableModel, dataset: Dataset) -> Ta
     )
 
 
-def with_wary_intervals(start: TableModel, model: TableModel, dataset: Dataset) -> TableModel:
+def with_widened_intervals(start: TableModel, model: TableModel, dataset: Dataset) -> TableModel:
     """Widen the prediction intervals, since errors within one batch of rows say little about the next batch.
 
     They get no narrower than the earlier model's. Where rows have dates, they also cover the errors that the

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.errors import InputError, warn
-from keras_dnn.files import AnyPath, check_output, located, writing, writing_folder
+from keras_dnn.files import AnyPath, check_output, resolve_path, writing, writing_folder
 from keras_dnn.tables import Levels
 from keras_dnn.tabular.export.graph import RecordedGraph, record_graph
 from keras_dnn.tabular.labels import labels_of, with_usual_spellings
@@ -17,7 +17,7 @@ from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.prediction import as_model
 from keras_dnn.tabular.preprocessing.encoder import Encoder, number_features
 from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_columns, to_inputs
-from keras_dnn.tabular.preprocessing.lookups import present
+from keras_dnn.tabular.preprocessing.lookups import codes_and_names
 from scratch_ref.notation import Array
 
 # The synthetic rows on which an export is checked. More would reach rarer branches, and take longer.
@@ -62,7 +62,9 @@ def export(model: Any, path: AnyPath) -> dict[str, str]:
     if is_onnx:
         model_path = model if isinstance(model, str | os.PathLike) else None
         check_output(path, model_path)
-    elif extension and not extension.isdigit() and not located(path).is_dir():  # a folder may be named v1.2
+    elif (
+        extension and not extension.isdigit() and not resolve_path(path).is_dir()
+    ):  # a folder may be named v1.2
         raise InputError(f"Export to a file that ends in .onnx, or to a folder for a SavedModel; got {path}.")
 
     trained = with_usual_spellings(as_model(model))
@@ -129,7 +131,7 @@ def graph_inputs(model: TableModel, graph: RecordedGraph, inputs: Inputs) -> dic
     for j, column in enumerate(numeric_columns(model.columns)):
         columns[column.name] = inputs.numbers[:, [j]].astype(float)
     for name, cells in inputs.strings.items():
-        codes, texts = present(cells)
+        codes, texts = codes_and_names(cells)
         columns[name] = np.array(texts, object)[codes, None]
     return {node.name: columns[name] for name, node in graph.inputs.items()}
 

@@ -8,8 +8,8 @@ array, it builds its own graph, through three hooks:
   operators into such calls.
 - `__array_function__` does the same for functions that are not elementwise, such as `np.concatenate`.
 - `functools.singledispatch`. Table lookups, bags of words and the networks should each become Keras layers,
-  not arithmetic. So `look_up`, `add_up` and `average` choose their implementation by the type of their first
-  argument, and this module registers the ones for nodes.
+  not arithmetic. So `look_up`, `sum_terms` and `average` choose their implementation by the type of their
+  first argument, and this module registers the ones for nodes.
 
 The nodes are named after Keras' layers and ops. Nothing here needs TensorFlow.
 
@@ -29,9 +29,9 @@ from keras_dnn.network.layer_specs import layer_specs
 from keras_dnn.tables import Column
 from keras_dnn.tabular.ensemble.averaging import Ensemble, average
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.preprocessing.encoder import joined, pick
+from keras_dnn.tabular.preprocessing.encoder import concatenate_columns, take_columns
 from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_columns
-from keras_dnn.tabular.preprocessing.lookups import Lookup, Terms, add_up, look_up
+from keras_dnn.tabular.preprocessing.lookups import Lookup, Terms, look_up, sum_terms
 from scratch_ref.notation import Array, Parameters
 
 # The ufuncs that can be recorded. Each has a Keras op of the same name.
@@ -154,7 +154,7 @@ def index_strings(cells: GraphNode, lookup: Lookup) -> tuple[GraphNode, list[int
     return index, [lookup.rows.get("", 0), 0, *known.values()]
 
 
-@add_up.register
+@sum_terms.register
 def record_bag_of_terms(cells: GraphNode, terms: Terms) -> GraphNode:
     """Record the sum of the table's rows for a text's terms, as a multi-hot encoding and a Dense layer."""
     if terms.lengths:  # character n-grams, which Keras writes with spaces between the characters
@@ -166,7 +166,7 @@ def record_bag_of_terms(cells: GraphNode, terms: Terms) -> GraphNode:
     ngrams = list(terms.lengths) or None
     multi_hot = text_vectorization(cells, vocabulary, output_mode="multi_hot", split=split, ngrams=ngrams)
     multi_hot = GraphNode("Flatten", [cast(multi_hot, "float64")])  # some versions of Keras add an axis
-    known = pick(multi_hot, range(1, len(vocabulary) + 1))  # column 0 is for all unknown terms
+    known = take_columns(multi_hot, range(1, len(vocabulary) + 1))  # column 0 is for all unknown terms
     options = {"units": terms.table.shape[1], "activation": "linear", "use_bias": False}
     return GraphNode("Dense", [known], options, weights=[Weight(terms.table)])
 
@@ -217,12 +217,12 @@ def record_graph(model: TableModel, raw: bool = True) -> RecordedGraph:
     """Record the graph that starts at the raw columns, or with `raw=False` at the encoded matrix."""
     if not raw:
         X = GraphNode("InputLayer", [], {"batch_shape": [None, model.encoder.width]}, name="X")
-        return RecordedGraph({}, order_and_name([X], model.respond(X)))
+        return RecordedGraph({}, order_and_name([X], model.forward(X)))
     inputs = {column.name: column_input(column, model) for column in in_use(model.columns)}
     numbers = [missing_codes_to_nan(inputs[column.name], column) for column in numeric_columns(model.columns)]
-    number_matrix = joined(numbers) if numbers else np.empty(0)
+    number_matrix = concatenate_columns(numbers) if numbers else np.empty(0)
     strings: Any = {name: node for name, node in inputs.items() if node.dtype == "string"}
-    output = model.respond(model.encoder.encode(Inputs(number_matrix, strings)))
+    output = model.forward(model.encoder.encode(Inputs(number_matrix, strings)))
     return RecordedGraph(inputs, order_and_name(list(inputs.values()), output))
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 from keras_dnn.errors import Excerpt, Notice
 from keras_dnn.tables import Levels
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.preprocessing.encoder import HUGE, Number, number_features
+from keras_dnn.tabular.preprocessing.encoder import FLOAT_MAX, Number, number_features
 from keras_dnn.tabular.preprocessing.inputs import Inputs, numeric_columns, to_inputs
-from keras_dnn.tabular.preprocessing.lookups import present
+from keras_dnn.tabular.preprocessing.lookups import codes_and_names
 
 EXAMPLES = 3  # of new levels, that a notice quotes for each column
 FAR = 1.0  # training ranges beyond either end. Less would warn of ordinary growth, more would miss a unit.
@@ -47,7 +47,7 @@ class TrainingSummary:
 
 def _plausible_range(number: Number) -> tuple[float, float]:
     """Give the limits beyond which a value is far outside those of training."""
-    if number.high < HUGE:
+    if number.high < FLOAT_MAX:
         margin = FAR * (number.high - number.low)
         return number.low - margin, number.high + margin
     margin = FAR_IN_QUARTILES / number.scale
@@ -83,7 +83,7 @@ class DriftCounter:
     def _count_levels(self, name: str, cells: Levels) -> None:
         known = self.training.levels[name]
         na_levels = self.training.na_levels[name]
-        codes, levels = present(cells)  # a missing value is the level ""
+        codes, levels = codes_and_names(cells)  # a missing value is the level ""
         if known.issuperset(levels) and not na_levels:
             return
         counts = np.bincount(codes % len(levels), minlength=len(levels)).tolist()  # the code −1 is the last
@@ -143,7 +143,7 @@ def imputation_notes(model: TableModel, frame: pd.DataFrame) -> dict[str, str]:
         if np.isnan(value):
             notes[name] = f"{name} is missing, so the typical value stands in."
     for name, known in training.levels.items():
-        codes, levels = present(inputs.strings[name])
+        codes, levels = codes_and_names(inputs.strings[name])
         level = levels[codes[0]]
         if level not in known:
             cause = "was rare or unseen in training" if level else "is missing"

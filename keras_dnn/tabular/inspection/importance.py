@@ -148,7 +148,7 @@ class _FoldSample:
 
     def losses(self, matrix: Array) -> Array:
         """Compute each row's weighted squared error or log loss."""
-        outputs = self.model.respond(matrix)
+        outputs = self.model.forward(matrix)
         if self.model.classes is None:
             return np.asarray(self.weight * ((outputs[:, 0] - self.truth) / self.scale) ** 2)
         return self.weight * log_losses(self.truth, self.model.probabilities(outputs))

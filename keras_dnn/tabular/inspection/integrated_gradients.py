@@ -73,14 +73,14 @@ class PathIntegral:
     def __init__(self, model: TableModel) -> None:
         self.model = model
         self.start = reference_row(model)
-        self.start_outputs = model.respond(self.start)
-        self.members = model.ensemble.quick
+        self.start_outputs = model.forward(self.start)
+        self.members = model.ensemble.float32_members
 
     def attribute(self, matrix: Array) -> Array:
         """Compute the attributions of encoded rows, as (rows, columns in use)."""
         model = self.model
-        outputs = model.respond(matrix)
-        explained = model.choices(outputs) if model.task == "multiclass" else [0]
+        outputs = model.forward(matrix)
+        explained = model.class_indices(outputs) if model.task == "multiclass" else [0]
         chosen = np.eye(model.units)[explained]
 
         step = matrix - self.start

@@ -15,7 +15,7 @@ import pandas as pd
 from keras_dnn.tables import Column, Levels
 from keras_dnn.tabular.inspection.importance import UNIT_WORK
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.model_selection.splitting import time_blocks
+from keras_dnn.tabular.model_selection.splitting import quantile_bins
 from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_columns, to_inputs
 from scratch_ref.notation import Array
 
@@ -100,7 +100,7 @@ def periods(moments: Array, fewest: int, most: int) -> list[Array]:
         keys = next((dates for dates in rounded if len(np.unique(dates)) >= fewest), keys)
     _, codes, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     if len(sizes) > most:
-        codes = time_blocks(codes, most)
+        codes = quantile_bins(codes, most)
     elif are_dates and len(sizes) >= fewest:
         # A small part of a year would show only its season, so at either end it joins its neighbour.
         is_short = sizes < np.median(sizes) / 2
@@ -111,7 +111,7 @@ def periods(moments: Array, fewest: int, most: int) -> list[Array]:
     return [known[codes == code] for code in np.unique(codes)]
 
 
-def middles(moments: Array, groups: Sequence[Array]) -> Array:
+def median_moments(moments: Array, groups: Sequence[Array]) -> Array:
     """Give the median moment of each group of rows."""
     return np.array([np.sort(moments[rows])[len(rows) // 2] for rows in groups])
 
@@ -120,7 +120,7 @@ def _curves(
     model: TableModel, inputs: Inputs, rows: int, column: Column, cells: pd.Series
 ) -> list[PartialDependence]:
     """Compute one column's curves, with the first `rows` of the `inputs` as the sample."""
-    linear = model.linear()
+    linear = model.baseline_model()
     curves = []
     for by, values, groups in GRIDS[column.kind](cells):
         if by in ("level", "word"):  # a rare one could identify a person
@@ -181,7 +181,7 @@ def _date_grids(cells: pd.Series) -> Iterator[Grid]:
     """Group the rows by period, and then by each cycle that the dates go through at least twice."""
     dates = cells.to_numpy("datetime64[ms]")
     groups = periods(dates, FEWEST_PERIODS, POINTS)
-    yield Grid("date", middles(dates, groups), groups)
+    yield Grid("date", median_moments(dates, groups), groups)
     for cycle, days in CYCLES.items():
         if groups and np.nanmax(dates) - np.nanmin(dates) >= np.timedelta64(2 * days, "D"):
             places = getattr(pd.DatetimeIndex(dates), cycle).to_numpy(float)

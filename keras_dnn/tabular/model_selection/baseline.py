@@ -9,12 +9,12 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from keras_dnn.tabular.dataset import Dataset, location_and_spread
+from keras_dnn.tabular.dataset import Dataset, mean_and_std
 from keras_dnn.tabular.ensemble.averaging import Member, linear_member
-from keras_dnn.tabular.ensemble.member_training import Encoded
+from keras_dnn.tabular.ensemble.member_training import EncodedDataset
 from keras_dnn.tabular.model_selection.metrics import log_losses
 from keras_dnn.tabular.model_selection.splitting import FOLDS, assign_folds
-from keras_dnn.tabular.preprocessing.trend import Slopes, trend_at
+from keras_dnn.tabular.preprocessing.trend import TrendWeights, trend_at
 from keras_dnn.threads import one_blas_thread
 from scratch_ref import Architecture
 from scratch_ref.notation import Array
@@ -44,7 +44,11 @@ def ignoring_convergence_warnings() -> Iterator[None]:
 
 
 def fit_baseline(
-    dataset: Dataset, encoded: Encoded, trend: Slopes, arch: Architecture, random: np.random.Generator
+    dataset: Dataset,
+    encoded: EncodedDataset,
+    trend: TrendWeights,
+    arch: Architecture,
+    random: np.random.Generator,
 ) -> Member:
     """Fit ridge or logistic regression, and return it as a network of one layer.
 
@@ -61,7 +65,7 @@ def fit_baseline(
         weight = np.ones(len(rows))
     if dataset.classes is None:
         y = dataset.targets() - trend_at(trend, encoded.encoder, encoded.inputs.numbers[rows])
-        shift, spread = location_and_spread(y)
+        shift, spread = mean_and_std(y)
         y = (y - shift) / np.where(spread > 0, spread, 1)
 
     fold = assign_folds(dataset.take(np.arange(len(rows))[:TUNING_ROWS]), random)

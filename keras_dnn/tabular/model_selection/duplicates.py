@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.tabular.preprocessing.inputs import Inputs
-from keras_dnn.tabular.preprocessing.lookups import MIXER
+from keras_dnn.tabular.preprocessing.lookups import HASH_MULTIPLIER
 from scratch_ref.notation import Array
 
 FEWEST_DISTINCT_ROWS = 20  # With fewer, repeats are the table's design, and too few groups to split by.
@@ -21,14 +21,14 @@ def row_hashes(inputs: Inputs, truth: Array) -> tuple[Array, Array]:
     features = _hash_numbers(inputs.numbers)
     for codes, names in inputs.strings.values():
         levels = np.array([*names, ""], object)  # a missing value has the code −1, and so takes the last
-        features = features * MIXER + pd.util.hash_array(levels, categorize=False)[codes]
-    return features, features * MIXER + _hash_numbers(truth.reshape(len(truth), -1))
+        features = features * HASH_MULTIPLIER + pd.util.hash_array(levels, categorize=False)[codes]
+    return features, features * HASH_MULTIPLIER + _hash_numbers(truth.reshape(len(truth), -1))
 
 
 def _hash_numbers(numbers: Array) -> Array:
     """Hash each row of a matrix, by a polynomial hash of the numbers' bits."""
     rows, columns = numbers.shape
-    powers = np.cumprod(np.full(columns, MIXER))
+    powers = np.cumprod(np.full(columns, HASH_MULTIPLIER))
     chunk = CHUNK_CELLS // (columns + 1) + 1
     sums = np.empty(rows, np.uint64)
     for start in range(0, rows, chunk):

@@ -52,7 +52,7 @@ def compute_metrics(model: TableModel, truth: Array, outputs: Array, weight: Arr
     """
     if weight is None:
         weight = np.ones(len(truth))
-    scorers = make_scorers(model, truth, outputs, model.choices(outputs))
+    scorers = make_scorers(model, truth, outputs, model.class_indices(outputs))
     return {name: finite_or_none(scorer(weight)) for name, scorer in scorers.items()}
 
 

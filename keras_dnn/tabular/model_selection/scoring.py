@@ -19,7 +19,7 @@ from keras_dnn.tabular.model_selection.metrics import (
     main_metric,
     make_scorers,
 )
-from keras_dnn.tabular.model_selection.splitting import time_blocks
+from keras_dnn.tabular.model_selection.splitting import quantile_bins
 from keras_dnn.threads import one_blas_thread
 from scratch_ref.notation import Array
 
@@ -121,7 +121,7 @@ class Scored(NotebookDisplay):
 
     @cached_property
     def baseline(self) -> "Scored | None":
-        linear = self.model.linear()
+        linear = self.model.baseline_model()
         if linear is None:
             return None
         return Scored.of(linear, self.frame, self.truth, self.weight, self.units)
@@ -152,7 +152,7 @@ class Scored(NotebookDisplay):
 
     @property
     def verdict(self) -> str:
-        return verdict_of(self.judgement, self.notices)
+        return verdict_sentence(self.judgement, self.notices)
 
     def __repr__(self) -> str:
         return f"Scored(task={self.task!r}, rows={self.rows}, metrics={self.metrics})"
@@ -201,7 +201,7 @@ def bootstrap_scores(model: TableModel, folds: Sequence[Scored]) -> ScoreCompari
     for name, fold_outputs in predictors.items():
         outputs = np.concatenate(fold_outputs)
         # Each fold's model has its own decision threshold.
-        chosen = [fold.model.choices(part) for fold, part in zip(folds, fold_outputs, strict=True)]
+        chosen = [fold.model.class_indices(part) for fold, part in zip(folds, fold_outputs, strict=True)]
         scorers = make_scorers(model, truth, outputs, np.concatenate(chosen))
         if name == "guess" and "roc_auc" in scorers:
             # A guess ranks no row above another, although it differs a little from fold to fold.
@@ -241,7 +241,7 @@ def bootstrap_scores(model: TableModel, folds: Sequence[Scored]) -> ScoreCompari
     )
 
 
-def verdict_of(judgement: ScoreComparison, notices: Sequence[Notice]) -> str:
+def verdict_sentence(judgement: ScoreComparison, notices: Sequence[Notice]) -> str:
     """Return the verdict's sentence or, if the model was trained on the scored rows, the warning of that."""
     for notice in notices:
         if notice.topic == "training rows":
@@ -269,5 +269,5 @@ def _resampling_units(model: TableModel, folds: Sequence[Scored]) -> Array:
     if units.max() < 3:  # too few to draw from, as where all rows are of one year
         return np.arange(rows) * TIME_BLOCKS // rows
     if model.split.kind == "time":  # errors that are close in time are alike
-        return time_blocks(units, TIME_BLOCKS)
+        return quantile_bins(units, TIME_BLOCKS)
     return units % MOST_UNITS

@@ -38,7 +38,7 @@ def assign_folds(dataset: Dataset, random: np.random.Generator, count: int = FOL
     about the future, so it is never held out.
     """
     if dataset.split.kind == "time":
-        block = time_blocks(groups_of(dataset), BLOCKS_PER_FOLD * count + 1)
+        block = quantile_bins(groups_of(dataset), BLOCKS_PER_FOLD * count + 1)
         age = block.max() - block
         return np.where(age == 0, NEVER, (age - 2) % count)
 
@@ -71,7 +71,7 @@ def share_before(codes: Array) -> Array:
     return np.asarray(shares[codes])
 
 
-def time_blocks(moments: Array, count: int) -> Array:
+def quantile_bins(moments: Array, count: int) -> Array:
     """Cut ordered codes into at most `count` quantile bins, and give each row's bin, numbered from 0."""
     block = (share_before(moments) * count).astype(np.intp)
     return np.unique(block, return_inverse=True)[1]

@@ -21,14 +21,14 @@ import numpy as np
 
 from keras_dnn.tables import Column
 from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_columns
-from keras_dnn.tabular.preprocessing.lookups import Lookup, Text, add_up, as_code, look_up
+from keras_dnn.tabular.preprocessing.lookups import Lookup, Text, as_code, look_up, sum_terms
 from scratch_ref.notation import Array
 
 # A scaled number approaches ± this smoothly. Higher keeps more of the tails, but lets outliers swamp a unit.
 SOFT_CLIP_LIMIT = 3.0
 # One-hot inputs for all columns together. More give rarer levels an input, and slow every member down.
 ONE_HOT_WIDTH = 1024
-HUGE = float(np.finfo(float).max)
+FLOAT_MAX = float(np.finfo(float).max)
 # Extrapolation is measured in widths of the training range. It is linear up to the first distance, and has
 # faded to nothing at the second, since a value so far out is more likely an error than a forecast.
 EXTRAPOLATION_PEAK = 2.0
@@ -61,13 +61,13 @@ class Number(NamedTuple):
     scale: float  # 0 for a constant: the network has learnt nothing about it, so it must never move
     has_gaps: bool  # whether training saw missing values, so that it gets a missing-value flag
     ramps: tuple[Ramp, ...] = ()
-    low: float = -HUGE  # the training range, to which values are clipped
-    high: float = HUGE
+    low: float = -FLOAT_MAX  # the training range, to which values are clipped
+    high: float = FLOAT_MAX
 
     @property
     def has_range(self) -> bool:
         """Whether it varied in training, over a known range. Model files of format 1 stored no range."""
-        return self.scale != 0 and self.high != HUGE
+        return self.scale != 0 and self.high != FLOAT_MAX
 
 
 def hidden_number(name: str) -> Number:
@@ -105,12 +105,12 @@ class Feature(NamedTuple):
     column: str
 
 
-def pick(values: Any, columns: Any) -> Any:
+def take_columns(values: Any, columns: Any) -> Any:
     """Select columns by position, like `values[:, columns]`, in a way that a graph can record."""
     return np.take(values, columns, axis=1)
 
 
-def joined(blocks: list[Any]) -> Any:
+def concatenate_columns(blocks: list[Any]) -> Any:
     """Concatenate matrices side by side. A single one is passed through, and adds nothing to a graph."""
     return np.concatenate(blocks, axis=1) if len(blocks) > 1 else blocks[0]
 
@@ -186,9 +186,11 @@ def number_features(columns: Sequence[Column], learnt: Sequence[Lookup | Text] =
 def encode_text(cells: Any, text: Text) -> Any:
     """Project the cells' TF-IDF vectors on the text's outputs, and add up those of words and n-grams."""
     width = len(text.outputs)
-    sums = [add_up(cells, terms) for terms in text.terms]
+    sums = [sum_terms(cells, terms) for terms in text.terms]
     # The last column of a sum is the squared length of the TF-IDF vector, which this normalises to 1.
-    first, *others = (pick(s, range(width)) / np.sqrt(np.maximum(pick(s, [width]), 1)) for s in sums)
+    first, *others = (
+        take_columns(s, range(width)) / np.sqrt(np.maximum(take_columns(s, [width]), 1)) for s in sums
+    )
     return sum(others, start=first)
 
 
@@ -216,7 +218,7 @@ class Encoder:
         blocks = [self._split_into_parts(inputs.numbers)] if self._numeric_columns else []
         blocks += [look_up(self.cells(inputs, lookup.column), lookup) for lookup in self.target_encodings]
         blocks += [encode_text(inputs.strings[text.column], text) for text in self.texts]
-        return joined(blocks) if blocks else inputs.numbers
+        return concatenate_columns(blocks) if blocks else inputs.numbers
 
     @np.errstate(over="ignore")
     def to_matrix(self, numbers: Any, inputs: Inputs) -> Any:
@@ -235,20 +237,20 @@ class Encoder:
             else:
                 blocks.append((numbers - centre) * scale)
             if self._flagged:
-                blocks.append(np.where(pick(is_missing, self._flagged), 1.0, 0.0))
+                blocks.append(np.where(take_columns(is_missing, self._flagged), 1.0, 0.0))
         blocks += [look_up(inputs.strings[lookup.column], lookup) for lookup in self.one_hots]
         if self.bins:
             source, start, width, mean = self._ramp_arrays
-            blocks.append(2 * (clip((pick(numbers, source) - start) / width, 0.0, 1.0) - mean))
+            blocks.append(2 * (clip((take_columns(numbers, source) - start) / width, 0.0, 1.0) - mean))
         if self.edges:
             source, start, width = self._edge_arrays
-            beyond = (pick(numbers, source) - start) / width
+            beyond = (take_columns(numbers, source) - start) / width
             fading_rate = EXTRAPOLATION_PEAK / (EXTRAPOLATION_END - EXTRAPOLATION_PEAK)
             fading = (beyond - EXTRAPOLATION_PEAK) * fading_rate
             blocks.append(clip(beyond, 0.0, EXTRAPOLATION_PEAK) - clip(fading, 0.0, EXTRAPOLATION_PEAK))
         if self.subject:
             blocks.append(look_up(self.cells(inputs, self.subject.column), self.subject))
-        return joined(blocks)
+        return concatenate_columns(blocks)
 
     def _split_into_parts(self, raw: Any) -> Any:
         """Replace each date or cyclical column by its parts."""
@@ -258,19 +260,19 @@ class Encoder:
         blocks = []
         for has_parts, run in groupby(range(len(columns)), lambda j: bool(parts_of(columns[j]))):
             if not has_parts:  # neighbouring plain numbers are copied in one operation
-                blocks.append(pick(raw, list(run)))
+                blocks.append(take_columns(raw, list(run)))
                 continue
             for j in run:
-                values = pick(raw, [j]) / np.float64(columns[j].period or 1)
+                values = take_columns(raw, [j]) / np.float64(columns[j].period or 1)
                 blocks += [part(values) for part in parts_of(columns[j]).values()]
-        return joined(blocks)
+        return concatenate_columns(blocks)
 
     def cells(self, inputs: Inputs, name: str) -> Any:
         """Give a column's cells as keys for `look_up`: its levels, or its numbers as integer codes."""
         if name in inputs.strings:
             return inputs.strings[name]
         position = [column.name for column in self._numeric_columns].index(name)
-        return as_code(pick(inputs.numbers, [position]))
+        return as_code(take_columns(inputs.numbers, [position]))
 
     def levels(self, name: str) -> set[str]:
         """Collect every stored level of a categorical column."""

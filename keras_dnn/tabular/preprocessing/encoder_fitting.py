@@ -32,7 +32,7 @@ from keras_dnn.tabular.preprocessing.target_encoding import (
     level_sums,
     text_block,
 )
-from keras_dnn.tabular.preprocessing.trend import Slopes, trend_at, with_trend
+from keras_dnn.tabular.preprocessing.trend import TrendWeights, trend_at, with_trend
 from scratch_ref.notation import Array
 
 # A column with more levels is target-encoded, since so many one-hot inputs would be slow and overfit.
@@ -57,7 +57,7 @@ class Encoding(NamedTuple):
     encoder: Encoder
     numbers: Array  # `encoder.to_numbers` of the training rows, but with out-of-fold target encodings
     relevance: Array  # from 0 to 1, for each input of the members
-    trend: Slopes
+    trend: TrendWeights
 
 
 def fit_encoder(dataset: Dataset, config: Config, random: np.random.Generator) -> Encoding:
@@ -73,7 +73,7 @@ def fit_encoder(dataset: Dataset, config: Config, random: np.random.Generator) -
     )
     encoder, trend = with_trend(encoder, numbers, dataset, config)
     if trend:
-        dataset = dataset.less(trend_at(trend, encoder, numbers))
+        dataset = dataset.minus_offset(trend_at(trend, encoder, numbers))
     encoder, numbers = with_target_encodings(encoder, numbers, dataset, random)
 
     if not encoder.width:
@@ -86,7 +86,7 @@ def fit_encoder(dataset: Dataset, config: Config, random: np.random.Generator) -
     if config.bins == 0:
         return Encoding(encoder, numbers, np.ones(encoder.width), trend)
     folds = assign_folds(dataset, random, TREE_FOLDS)
-    target = dataset.signal(MOST_TREE_OUTPUTS)
+    target = dataset.scaled_target(MOST_TREE_OUTPUTS)
     splits = fit_tree_splits(encoder, numbers, dataset.inputs, target, folds, random)
     encoder = with_bins(encoder, numbers, splits, config.bins, random)
     return Encoding(encoder, numbers, splits.relevance(encoder)[encoder.sources], trend)
@@ -198,7 +198,7 @@ def with_target_encodings(
         return encoder, numbers
 
     outputs = int(np.clip(ENCODED_CELLS // dataset.rows, 4, MOST_ENCODED_OUTPUTS))
-    residual = linear_residual(encoder, numbers, dataset, dataset.signal(outputs), random)
+    residual = linear_residual(encoder, numbers, dataset, dataset.scaled_target(outputs), random)
     candidates = [text_block(name, strings[name], encoder.min_frequency, random) for name in text_names]
     for name in level_names:
         cells = encoder.cells(dataset.inputs, name)

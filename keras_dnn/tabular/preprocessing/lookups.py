@@ -1,7 +1,7 @@
 """Turn strings into numbers with fitted tables: look a whole cell up, or add up its words and n-grams.
 
 Text is split and compared exactly as Keras' TextVectorization does it, so that the saved graph gives the same
-result. `export/graph.py` registers the versions of `look_up` and `add_up` that record that graph.
+result. `export/graph.py` registers the versions of `look_up` and `sum_terms` that record that graph.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,9 @@ from scratch_ref.notation import Array
 
 LARGEST_CODE = 2.0**53  # a float holds every whole number up to here. It also stands for a missing code.
 CHUNK_TEXTS = 512  # tokenised at a time: more are faster, and take more memory
-MIXER = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of a 64-bit hash: 2**64 over the golden ratio
+HASH_MULTIPLIER = np.uint64(
+    0x9E3779B97F4A7C15
+)  # the multiplier of a 64-bit hash: 2**64 over the golden ratio
 
 Keys = tuple[str, ...] | tuple[int, ...]  # levels, with "" for a missing cell; or a numeric column's codes
 
@@ -92,15 +94,15 @@ def look_up(cells: Any, lookup: Lookup) -> Any:
     """Give each cell's row of the table. The cells are `Levels`, or a column of codes from `as_code`."""
     if not isinstance(cells, Levels):
         return lookup.table[lookup.code_index.get_indexer(cells[:, 0].astype(np.int64)) + 1]
-    codes, names = present(cells)
+    codes, names = codes_and_names(cells)
     row_of_level = np.array([lookup.rows.get(name, 0) for name in names], np.intp)
     return lookup.table[row_of_level[codes]]
 
 
 @singledispatch
-def add_up(cells: Any, terms: Terms) -> Any:
+def sum_terms(cells: Any, terms: Terms) -> Any:
     """Sum, for each cell, the table's rows for the terms in it."""
-    codes, texts = present(cells)
+    codes, texts = codes_and_names(cells)
     sums = []
     for positions, starts in terms.occurrences(texts):
         sums += [terms.table[in_text].sum(axis=0) for in_text in np.split(positions, starts[1:-1])]
@@ -113,7 +115,7 @@ def as_code(numbers: Any) -> Any:
     return np.floor(np.minimum(np.maximum(filled, -LARGEST_CODE), LARGEST_CODE))
 
 
-def present(cells: Levels) -> tuple[Array, list[str]]:
+def codes_and_names(cells: Levels) -> tuple[Array, list[str]]:
     """Give codes and names such that `names[code]` is each cell's text, with "" for a missing cell.
 
     Where there are more levels than rows, only those that occur are named, which keeps a small batch fast.
@@ -129,21 +131,21 @@ def level_names(cells: Levels, codes: Array) -> list[str]:
     return [cells.names[code] if code >= 0 else "" for code in codes.tolist()]
 
 
-def lowered(text: str) -> bytes:
+def ascii_lower(text: str) -> bytes:
     """Encode text as UTF-8 in lower case. Only A to Z change, as in Keras."""
     return text.encode(errors="replace").lower()
 
 
 def code_points(text: str) -> Array:
     """Give the Unicode code point of each character of the lowered text."""
-    return np.frombuffer(lowered(text).decode().encode("utf-32-le"), np.uint32)
+    return np.frombuffer(ascii_lower(text).decode().encode("utf-32-le"), np.uint32)
 
 
 def ngram_hashes(characters: Array, length: int) -> Array:
     """Hash each run of `length` code points to 64 bits, which are far quicker to look up than a string."""
     hashes = np.full(max(len(characters) - length + 1, 0), length, np.uint64)
     for k in range(length):
-        hashes = hashes * MIXER + characters[k : k + len(hashes)]
+        hashes = hashes * HASH_MULTIPLIER + characters[k : k + len(hashes)]
     return hashes
 
 
@@ -154,7 +156,7 @@ def tokenize(texts: Sequence[str], lengths: Sequence[int]) -> tuple[Array, Array
     """
     positions = np.arange(len(texts))
     if not lengths:
-        words = [lowered(text).split() for text in texts]
+        words = [ascii_lower(text).split() for text in texts]
         return np.repeat(positions, list(map(len, words))), np.fromiter(chain(*words), object)
 
     # Hash all the texts as one string, and drop the n-grams that span two of them.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_dnn.tabular.model_selection.split_detection.evidence import effect
+from keras_dnn.tabular.model_selection.split_detection.evidence import anova
 from keras_dnn.tabular.model_selection.split_detection.variable import Variable
 from scratch_ref.notation import Array
 
@@ -63,7 +63,7 @@ def find_target_outliers(target: Array, variables: Sequence[Variable]) -> Array:
 
 def _explains(variable: Variable, is_extreme: Array) -> bool:
     """Test whether the extreme rows gather in some of a column's values, or are extreme in it too."""
-    if effect(variable.bins, is_extreme[:, None].astype(float)).certainty > EXPLAINED:
+    if anova(variable.bins, is_extreme[:, None].astype(float)).z_score > EXPLAINED:
         return True
     usual = variable.values[~is_extreme]
     low, high = np.fmin.reduce(usual), np.fmax.reduce(usual)

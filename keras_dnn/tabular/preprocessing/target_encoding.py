@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from keras_dnn.tables import Levels
-from keras_dnn.tabular.preprocessing.lookups import Keys, Lookup, Terms, Text, level_names, present
+from keras_dnn.tabular.preprocessing.lookups import Keys, Lookup, Terms, Text, codes_and_names, level_names
 from keras_dnn.tabular.preprocessing.text import choose_vocabulary, fit_tfidf, latent_topics
 from scratch_ref.notation import Array
 
@@ -96,7 +96,7 @@ def text_block(
     column: str, cells: Levels, min_frequency: int, random: np.random.Generator
 ) -> SparseColumn | None:
     """Put the TF-IDF of a text's words beside that of its n-grams. Return None if no term is common."""
-    codes, texts = present(cells)
+    codes, texts = codes_and_names(cells)
     used, codes = np.unique(codes % len(texts), return_inverse=True)  # % turns −1 into the last text, ""
     texts = [texts[k] for k in used.tolist()]
     matrices = []

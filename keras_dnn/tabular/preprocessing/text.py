@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.utils.extmath import randomized_svd
 
-from keras_dnn.tabular.preprocessing.lookups import Terms, code_points, lowered, ngram_hashes, tokenize
+from keras_dnn.tabular.preprocessing.lookups import Terms, ascii_lower, code_points, ngram_hashes, tokenize
 from scratch_ref.notation import Array
 
 MOST_TERMS = 30_000  # in one vocabulary. More catch rarer terms, and enlarge the model file.
@@ -46,7 +46,7 @@ def choose_vocabulary(
 
 def _spell_out(chosen: pd.Index, text: str, lengths: tuple[int, ...]) -> tuple[str, ...]:
     """Turn hashes back into n-grams, by finding where each first occurs in the text."""
-    text = lowered(text).decode()
+    text = ascii_lower(text).decode()
     ngrams = []
     for length in lengths:
         hashes = ngram_hashes(code_points(text), length)

@@ -20,10 +20,12 @@ SEASON_PIECES = 12  # straight pieces that stand in for the harmonics. Each is o
 MOST_TREND_PIECES = 12  # each is a year long at least, so that the trend cannot follow the season
 SAMPLE_ROWS = 50_000  # are plenty for so few coefficients
 
-Slopes = dict[RampKey, Array]  # the linear part's weight on a ramp, for each output
+TrendWeights = dict[RampKey, Array]  # the linear part's weight on a ramp, for each output
 
 
-def with_trend(encoder: Encoder, numbers: Array, dataset: Dataset, config: Config) -> tuple[Encoder, Slopes]:
+def with_trend(
+    encoder: Encoder, numbers: Array, dataset: Dataset, config: Config
+) -> tuple[Encoder, TrendWeights]:
     """Fit a piecewise-linear trend and a Fourier season to a series, by least squares.
 
     Return the encoder with the ramps that they are made of, and the weights on those ramps. The day of the
@@ -50,12 +52,12 @@ def with_trend(encoder: Encoder, numbers: Array, dataset: Dataset, config: Confi
 
     # Only a squared or absolute error lets a trend be subtracted from the target and added to ŷ.
     is_additive = dataset.classes is None and config.loss != "poisson"
-    target = dataset.targets(rows) if is_additive else dataset.signal(1)[rows]
+    target = dataset.targets(rows) if is_additive else dataset.scaled_target(1)[rows]
     design = np.column_stack([trend_terms, season_terms, np.ones(len(rows))])
     weights = np.linalg.lstsq(design, target, rcond=1e-4)[0]
     trend, season = np.split(weights[:-1], [len(ramps)])
 
-    slopes: Slopes = {}
+    slopes: TrendWeights = {}
     if is_additive:
         slopes = {(time, ramp): weight for ramp, weight in zip(ramps, trend, strict=True)}
         if has_season:
@@ -82,7 +84,7 @@ def _fourier_terms(day_of_year: Array) -> Array:
     return np.hstack([np.sin(angles), np.cos(angles)])
 
 
-def _season_slopes(day_of_year: int, season: Array) -> Slopes:
+def _season_slopes(day_of_year: int, season: Array) -> TrendWeights:
     """Approximate the Fourier season by ramps of the number at position `day_of_year`."""
     at_knots = _fourier_terms(np.linspace(0, 365, SEASON_PIECES + 1)) @ season
     weights = np.diff(at_knots, axis=0) / 2  # a ramp rises by 2
@@ -90,7 +92,7 @@ def _season_slopes(day_of_year: int, season: Array) -> Slopes:
     return {(day_of_year, ramp): weight for ramp, weight in zip(ramps, weights, strict=True)}
 
 
-def trend_at(slopes: Slopes, encoder: Encoder, numbers: Array) -> Array:
+def trend_at(slopes: TrendWeights, encoder: Encoder, numbers: Array) -> Array:
     """Evaluate the trend and season for each row, as (rows, outputs). Without slopes, it is a single 0."""
     total = np.zeros((1, 1))
     for (j, ramp), weight in slopes.items():

@@ -7,7 +7,7 @@ from inspect import signature
 from typing import Any
 
 from keras_dnn.errors import InputError, Option
-from keras_dnn.progress import OnProgress, shown
+from keras_dnn.progress import OnProgress, notebook_progress
 from keras_dnn.teaching.lessons.lab import Lab
 from keras_dnn.teaching.lessons.results import Lesson
 from keras_dnn.threads import one_blas_thread
@@ -63,7 +63,7 @@ def lesson(name: str, *, seed: int = 0, on_progress: OnProgress = None, **settin
     settings = checked_settings(name, settings)
     seed = whole_number("seed", seed, least=0)
     # On matrices this small, threads cost more than they give.
-    with one_blas_thread(), shown("Running the lesson", on_progress) as report:
+    with one_blas_thread(), notebook_progress("Running the lesson", on_progress) as report:
         result = experiment(name)(Lab(seed, report), **settings)
     return replace(result, title=LESSONS[name], settings=settings)
 

@@ -66,11 +66,11 @@ class LayerBase:
         values = [list(value.values()) if isinstance(value, dict) else value for value in vars(self).values()]
         return list(dict.fromkeys(x for x in flatten(values) if isinstance(x, kind)))
 
-    def family(self) -> list[Any]:
+    def all_layers(self) -> list[Any]:
         """List this layer and every layer inside it, once each."""
         layers = [self]
         for child in self.owned(LayerBase):
-            layers += child.family()
+            layers += child.all_layers()
         return list(dict.fromkeys(layers))
 
     @property
@@ -80,20 +80,20 @@ class LayerBase:
 
     @trainable.setter
     def trainable(self, value: bool) -> None:
-        for layer in self.family():
+        for layer in self.all_layers():
             layer._trainable = value
 
     @property
     def weights(self) -> list[Variable]:
         """All weights in Keras' order: layer by layer, with each layer's trainable ones first."""
         weights = []
-        for layer in self.family():
+        for layer in self.all_layers():
             weights += sorted(layer.owned(Variable), key=lambda weight: not weight.trainable)
         return weights
 
     @property
     def trainable_weights(self) -> list[Variable]:
-        unfrozen = [layer for layer in self.family() if self.trainable and layer.trainable]
+        unfrozen = [layer for layer in self.all_layers() if self.trainable and layer.trainable]
         return [weight for layer in unfrozen for weight in layer.owned(Variable) if weight.trainable]
 
     trainable_variables = trainable_weights
@@ -113,12 +113,12 @@ class LayerBase:
     @property
     def losses(self) -> list[Tensor]:
         """The penalties: those that the last forward pass added, then those on the weights."""
-        added = [loss for layer in self.family() for loss in layer.own_losses]
+        added = [loss for layer in self.all_layers() for loss in layer.own_losses]
         return added + [weight.regularizer(weight) for weight in self.trainable_weights if weight.regularizer]
 
     def clear_losses(self) -> None:
         """Forget the penalties that the last forward pass added."""
-        for layer in self.family():
+        for layer in self.all_layers():
             layer.own_losses = []
 
     def add_activity_penalty(self, outputs: Any) -> None:

@@ -62,7 +62,7 @@ class ModelBase(LayerBase):
 
     @property
     def layers(self) -> list[Any]:
-        return self.graph_layers or self.family()[1:]
+        return self.graph_layers or self.all_layers()[1:]
 
     def get_layer(self, name: str | None = None, index: int | None = None) -> Any:
         """Return the layer with this name or index. A negative index counts from the end."""

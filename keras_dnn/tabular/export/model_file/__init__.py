@@ -13,12 +13,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_dnn.errors import InputError, Notice, Option
-from keras_dnn.files import AnyPath, check_output, replacing
+from keras_dnn.files import AnyPath, atomic_write, check_output
 from keras_dnn.tabular.export.graph import record_graph
-from keras_dnn.tabular.export.model_file.archive import DESCRIPTION, GRAPH, METADATA, WEIGHTS, Archive, opened
+from keras_dnn.tabular.export.model_file.archive import (
+    DESCRIPTION,
+    GRAPH,
+    METADATA,
+    WEIGHTS,
+    Archive,
+    open_archive,
+)
 from keras_dnn.tabular.export.model_file.description import FORMAT_VERSION, Description
-from keras_dnn.tabular.export.model_file.hdf5 import check_finite, fill, weights_file
-from keras_dnn.tabular.export.model_file.records import revived, stored
+from keras_dnn.tabular.export.model_file.hdf5 import check_finite, load_weights, write_weights
+from keras_dnn.tabular.export.model_file.records import from_json, to_json
 from keras_dnn.tabular.export.to_keras import check_config, layers_by_hdf5_key, model_config
 from keras_dnn.tabular.labels import with_usual_spellings
 from keras_dnn.tabular.model import TableModel
@@ -47,7 +54,7 @@ def save_model(
     """Write the model file. An earlier file at this path is replaced only once the new one is complete."""
     check_model_path(path)
     content = to_bytes(model, estimator_parameters, named)
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(content)
 
 
@@ -71,7 +78,7 @@ def to_bytes(model: TableModel, estimator_parameters: Mapping[str, Any], named: 
     for member in model.members:
         check_finite(member.parameters)
     graph = record_graph(model)
-    described = stored(description)
+    described = to_json(description)
     described["columns"] = described["encoder"].pop("columns")  # the file has them at the top level
     entries = {
         METADATA: {"keras_version": OLDEST_KERAS, "date_saved": f"{datetime.now():%Y-%m-%d@%H:%M:%S}"},
@@ -82,7 +89,7 @@ def to_bytes(model: TableModel, estimator_parameters: Mapping[str, Any], named: 
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in entries.items():
             archive.writestr(name, json.dumps(content, allow_nan=False))
-        archive.writestr(WEIGHTS, weights_file(layers_by_hdf5_key(graph)))
+        archive.writestr(WEIGHTS, write_weights(layers_by_hdf5_key(graph)))
     return buffer.getvalue()
 
 
@@ -93,16 +100,16 @@ def from_bytes(content: bytes) -> ModelFileContents:
 
 def load_model(path: AnyPath) -> TableModel:
     """Load the model from a model file."""
-    return read_saved(path).model
+    return read_model_file(path).model
 
 
-def read_saved(path: AnyPath) -> ModelFileContents:
+def read_model_file(path: AnyPath) -> ModelFileContents:
     """Load the model from a model file, together with its estimator's parameters."""
     try:
-        with opened(path) as archive:
+        with open_archive(path) as archive:
             return _read(archive)
     except InputError as error:
-        raise error.after(f"cannot load {path}: ") from error
+        raise error.with_prefix(f"cannot load {path}: ") from error
 
 
 def _read(archive: Archive) -> ModelFileContents:
@@ -117,7 +124,7 @@ def _read(archive: Archive) -> ModelFileContents:
     model = description.blank_model()
     graph = record_graph(model, raw=description.format_version > 1)  # format 1 began at the encoded matrix
     check_config(archive.json(GRAPH), graph)
-    fill(weights, layers_by_hdf5_key(graph))  # the graph's weights are views of the model's arrays
+    load_weights(weights, layers_by_hdf5_key(graph))  # the graph's weights are views of the model's arrays
     for member in model.members:
         check_finite(member.parameters)
     return ModelFileContents(model, description.estimator_parameters(), description.named)
@@ -126,17 +133,17 @@ def _read(archive: Archive) -> ModelFileContents:
 def _read_description(archive: Archive) -> Description:
     """Parse and check the description, in this format or an older one."""
     fields = archive.json(DESCRIPTION)
-    version = revived(int, fields.get("format_version"), "format_version")
+    version = from_json(int, fields.get("format_version"), "format_version")
     if version > FORMAT_VERSION:
         raise InputError(
             f"it has the newer format version {version}, and this keras-dnn reads up to {FORMAT_VERSION}. "
             "Upgrade keras-dnn."
         )
-    encoder = revived(dict, fields.get("encoder"), "encoder")
+    encoder = from_json(dict, fields.get("encoder"), "encoder")
     encoder["columns"] = fields.pop("columns", None)
     if version == 2:  # it had other names for these two
         fields["conformal"] = fields.pop("margins", None)
         encoder["target_encodings"] = encoder.pop("effects", [])
-    description: Description = revived(Description, fields, "the description")
+    description: Description = from_json(Description, fields, "the description")
     description.check()
     return description

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from keras_dnn.errors import InputError
-from keras_dnn.files import AnyPath, located
+from keras_dnn.files import AnyPath, resolve_path
 
 GRAPH = "config.json"
 WEIGHTS = "model.weights.h5"
@@ -59,9 +59,9 @@ class Archive(NamedTuple):
 
 
 @contextmanager
-def opened(path: AnyPath, ours: bool = True) -> Iterator[Archive]:
+def open_archive(path: AnyPath, ours: bool = True) -> Iterator[Archive]:
     """Open a .keras file. With `ours`, refuse one that lacks keras-dnn's description."""
-    location = located(path)
+    location = resolve_path(path)
     if not location.exists():
         raise FileNotFoundError(f"There is no model file {str(path)!r}.")
     if not location.is_file():

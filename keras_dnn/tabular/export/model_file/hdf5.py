@@ -20,7 +20,7 @@ H5_ERRORS = (OSError, RuntimeError, ValueError, TypeError, AttributeError, Overf
 MAX_COMPRESSION = 4
 
 
-def weights_file(layers: Mapping[str, GraphNode]) -> bytes:
+def write_weights(layers: Mapping[str, GraphNode]) -> bytes:
     """Write the content of model.weights.h5. `layers` has each layer under its key in that file."""
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
@@ -32,7 +32,7 @@ def weights_file(layers: Mapping[str, GraphNode]) -> bytes:
     return buffer.getvalue()
 
 
-def fill(data: bytes, layers: Mapping[str, GraphNode]) -> None:
+def load_weights(data: bytes, layers: Mapping[str, GraphNode]) -> None:
     """Load each layer's weights from under its key, which is where Keras would look for them."""
     with open_checked(data) as file:
         for key, node in layers.items():
@@ -42,7 +42,7 @@ def fill(data: bytes, layers: Mapping[str, GraphNode]) -> None:
             _load_weights(group, node)
 
 
-def fill_by_name(data: bytes, layers: Sequence[GraphNode]) -> None:
+def load_weights_by_name(data: bytes, layers: Sequence[GraphNode]) -> None:
     """Load each layer's weights by its name, from a file in which Keras has chosen the keys."""
     with open_checked(data) as file:
         groups = [layer["vars"] for layer in file["layers"].values() if "vars" in layer]

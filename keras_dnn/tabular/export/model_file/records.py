@@ -19,7 +19,7 @@ from keras_dnn.errors import InputError
 field_types = cache(get_type_hints)
 
 
-def stored(value: Any) -> Any:
+def to_json(value: Any) -> Any:
     """Convert a value to JSON's types.
 
     A dataclass field with `compare=False` is left out. Those are large tables, which go in the weights file.
@@ -33,14 +33,14 @@ def stored(value: Any) -> Any:
     elif hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):
-        return {name: stored(item) for name, item in value.items()}
+        return {name: to_json(item) for name, item in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str):
-        return [stored(item) for item in value]
+        return [to_json(item) for item in value]
     return value
 
 
-def revived(kind: Any, value: Any, name: str) -> Any:
-    """Convert a value from JSON to the annotated type `kind`, which undoes `stored`.
+def from_json(kind: Any, value: Any, name: str) -> Any:
+    """Convert a value from JSON to the annotated type `kind`, which undoes `to_json`.
 
     The value comes from a file, so anything of another type is refused, in an error that gives its `name`.
     """
@@ -52,15 +52,15 @@ def revived(kind: Any, value: Any, name: str) -> Any:
     elif isinstance(kind, UnionType):
         for option in get_args(kind):
             with suppress(InputError):
-                return revived(option, value, name)
+                return from_json(option, value, name)
     elif get_origin(kind) in (tuple, Sequence) and isinstance(value, list):
         item_type = get_args(kind)[0]
-        return tuple(revived(item_type, item, name) for item in value)
+        return tuple(from_json(item_type, item, name) for item in value)
     elif get_origin(kind) is dict and isinstance(value, dict):
         item_type = get_args(kind)[1]
-        return {key: revived(item_type, item, key) for key, item in value.items()}
+        return {key: from_json(item_type, item, key) for key, item in value.items()}
     elif (is_dataclass(kind) or hasattr(kind, "_fields")) and isinstance(value, dict):
         types = field_types(kind)
         with suppress(KeyError, TypeError):  # a field is unknown, or missing
-            return kind(**{key: revived(types[key], item, key) for key, item in value.items()})
+            return kind(**{key: from_json(types[key], item, key) for key, item in value.items()})
     raise InputError(f"it is damaged: {name} cannot be {brief(value)}.")

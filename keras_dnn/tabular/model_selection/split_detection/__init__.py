@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from keras_dnn.tabular.dataset import Split
 from keras_dnn.tabular.model_selection.split_detection.evidence import Evidence
-from keras_dnn.tabular.model_selection.split_detection.series import find_time_column, with_parts
+from keras_dnn.tabular.model_selection.split_detection.series import decimal_years, find_time_column
 from keras_dnn.tabular.model_selection.split_detection.subjects import find_subject_column
 from keras_dnn.tabular.model_selection.split_detection.variable import Variable, is_grid
 from scratch_ref.notation import Array
@@ -25,8 +25,8 @@ def find_split(variables: Sequence[Variable], target: Array) -> tuple[Split, Var
     if len(target) < FEWEST_ROWS:
         return Split(), None
     evidence = Evidence(variables, target)
-    decimal_years = [time for year in evidence.variables for time in with_parts(year, evidence.variables)]
-    evidence.variables += decimal_years
+    calendars = [time for year in evidence.variables for time in decimal_years(year, evidence.variables)]
+    evidence.variables += calendars
 
     subject = find_subject_column(evidence)
     time = find_time_column(evidence)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_dnn.tabular.model_selection.split_detection.variable import LARGE_SAMPLE, SMALL_SAMPLE, Variable
-from keras_dnn.tabular.model_selection.splitting import time_blocks
+from keras_dnn.tabular.model_selection.splitting import quantile_bins
 from keras_dnn.tabular.preprocessing.target_encoding import level_sums
 from scratch_ref.notation import Array
 
@@ -39,13 +39,13 @@ class Effect(NamedTuple):
     """The result of an analysis of variance."""
 
     share: float  # of the total variance that lies between the groups (the variance component)
-    certainty: float  # the F statistic as a z-score
+    z_score: float  # the F statistic as a z-score
 
     def is_significant(self, z: float) -> bool:
-        return self.certainty > z and self.share > SMALLEST_EFFECT
+        return self.z_score > z and self.share > SMALLEST_EFFECT
 
 
-def effect(codes: Array, Y: Array, rough: bool = False) -> Effect:
+def anova(codes: Array, Y: Array, rough: bool = False) -> Effect:
     """Run a one-way ANOVA of `Y` on the groups in `codes`, pooled over the columns of `Y`.
 
     If `rough`, it tests the second differences of the groups' means instead. Those cancel a smooth trend,
@@ -83,10 +83,10 @@ def effect(codes: Array, Y: Array, rough: bool = False) -> Effect:
 
 def is_rough(column: Variable, Y: Array, z: float, share: float) -> bool:
     """Tell whether the column's order means little to `Y`: over a `share` of its effect is in jumps."""
-    rough = effect(column.codes, Y, rough=True)
+    rough = anova(column.codes, Y, rough=True)
     if not rough.is_significant(z):
         return False
-    return rough.share > max(SMALLEST_ROUGH_EFFECT, share * effect(column.codes, Y).share)
+    return rough.share > max(SMALLEST_ROUGH_EFFECT, share * anova(column.codes, Y).share)
 
 
 def wanders(time: Variable, Y: Array) -> bool:
@@ -98,7 +98,7 @@ def wanders(time: Variable, Y: Array) -> bool:
     residuals = Y - basis @ np.linalg.lstsq(basis.T @ basis, basis.T @ Y)[0]
     share_left = residuals.var(axis=0).sum() / (Y.var(axis=0).sum() or 1)
     for blocks in (COARSE_BLOCKS, time.rows // FINE_BLOCK_ROWS):
-        found = effect(time_blocks(time.codes, blocks), residuals)
+        found = anova(quantile_bins(time.codes, blocks), residuals)
         if found.is_significant(CLEAR_Z) and found.share * share_left > SMALLEST_WANDERING:
             return True
     return False
@@ -120,7 +120,7 @@ def screening_rank(column: Variable, target: Array) -> tuple[bool, bool, float]:
         head = Variable(column.name, column.kind, column.values[: len(target)])
     if not head.is_whole:
         return head.in_order, head.is_calendar, 0
-    z = effect(head.codes, target).certainty
+    z = anova(head.codes, target).z_score
     return head.in_order, column.kind != "numeric" or z > CLEAR_Z, z
 
 
@@ -161,7 +161,7 @@ class Evidence:
         for other in self.others(column):
             if not other.in_use or other.bins.max() ** 2 >= 2 * other.rows:  # so many bins would overfit
                 continue
-            if effect(column.bins, other.ranks).share > NESTED:
+            if anova(column.bins, other.ranks).share > NESTED:
                 nested.append(other)
             else:
                 unrelated.append(other)

@@ -9,11 +9,11 @@ from keras_dnn.tabular.model_selection.split_detection.evidence import (
     FINE_BLOCK_ROWS,
     Evidence,
     SplitCandidate,
-    effect,
+    anova,
     wanders,
 )
 from keras_dnn.tabular.model_selection.split_detection.variable import YEARS, Variable, form_a_key, is_grid
-from keras_dnn.tabular.model_selection.splitting import time_blocks
+from keras_dnn.tabular.model_selection.splitting import quantile_bins
 from scratch_ref.notation import Array
 
 # The less a column looks like time, the more periods it needs, or doses and sizes would pass as series.
@@ -67,7 +67,7 @@ def could_be_time(column: Variable) -> bool:
     return column.count >= FEWEST_PERIODS and not has_dominant_value
 
 
-def with_parts(year: Variable, others: list[Variable]) -> Iterator[Variable]:
+def decimal_years(year: Variable, others: list[Variable]) -> Iterator[Variable]:
     """Yield a column of years as ever finer decimal years: with a column of months, then days, and so on."""
     holds_years = year.kind == "numeric" and year.is_whole and year.lies_within(*YEARS) and year.is_calendar
     if not holds_years or year.count < 2:
@@ -94,8 +94,8 @@ def target_depends_on(time: Variable, evidence: Evidence) -> bool:
         time.rows < SHORT_ROWS and time.is_calendar and time.in_order and time.is_evenly_spaced
     )
     z = SHORT_Z if is_short_calendar else CLEAR_Z
-    groupings = [time.bins, *(time_blocks(time.codes, time.rows // rows) for rows in BLOCK_ROWS)]
-    return any(effect(groups, Y).is_significant(z) for Y in evidence.targets(time) for groups in groupings)
+    groupings = [time.bins, *(quantile_bins(time.codes, time.rows // rows) for rows in BLOCK_ROWS)]
+    return any(anova(groups, Y).is_significant(z) for Y in evidence.targets(time) for groups in groupings)
 
 
 def series_layout(time: Variable, evidence: Evidence) -> str | None:

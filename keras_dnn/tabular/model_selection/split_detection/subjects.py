@@ -7,7 +7,7 @@ from keras_dnn.tabular.model_selection.split_detection.evidence import (
     CLEAR_Z,
     Evidence,
     SplitCandidate,
-    effect,
+    anova,
     is_rough,
 )
 from keras_dnn.tabular.model_selection.split_detection.variable import (
@@ -118,7 +118,7 @@ def many_subjects_layout(subject: Variable, others: list[Variable]) -> str | Non
         # If the column holds numbers, a measurement that rises smoothly with them does not count.
         rough = subject.kind == "numeric"
         for other in others:
-            if other.kind == "numeric" and effect(subject.codes, other.ranks, rough).share > SIMILAR:
+            if other.kind == "numeric" and anova(subject.codes, other.ranks, rough).share > SIMILAR:
                 return f"the rows of each have similar values of {other.name!r}"
     return None
 
@@ -146,7 +146,7 @@ def is_identifier(column: Variable, evidence: Evidence) -> bool:
     others = evidence.others(column)
     is_laid_out = column.is_contiguous or any(form_a_key(column, other) for other in others)
     z = LAID_OUT_Z if is_laid_out else CLEAR_Z
-    if not any(effect(column.codes, Y).certainty >= z for Y in evidence.targets(column, without_nested=True)):
+    if not any(anova(column.codes, Y).z_score >= z for Y in evidence.targets(column, without_nested=True)):
         return False
     if column.kind == "categorical":
         return True
@@ -169,7 +169,7 @@ def are_correlated_measurements(column: Variable, other: Variable) -> bool:
         return False
     if agreement(other, within=column) > MOSTLY_CONSTANT:
         return False
-    return effect(column.bins, other.ranks).share > CORRELATED
+    return anova(column.bins, other.ranks).share > CORRELATED
 
 
 def has_visits(subject: Variable, evidence: Evidence, attendance: float) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.tables.identifiers import TIME, name_words
-from keras_dnn.tabular.model_selection.splitting import share_before, time_blocks
+from keras_dnn.tabular.model_selection.splitting import quantile_bins, share_before
 from scratch_ref.notation import Array
 
 # Some properties are judged on a sample of the rows. A larger one is surer, and slower.
@@ -82,7 +82,7 @@ class Variable:
         are_codes = self.kind == "numeric" and self.is_whole and not self.has_many_values
         if self.kind == "categorical" or are_codes:
             return self.codes
-        return time_blocks(self.codes, 10)
+        return quantile_bins(self.codes, 10)
 
     @cached_property
     def successive_rows(self) -> Array:
