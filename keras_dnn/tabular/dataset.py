@@ -44,12 +44,12 @@ class Dataset:
         return len(self.truth)
 
     @property
-    def subject(self) -> str | None:
+    def subject_column(self) -> str | None:
         """The column that holds the groups, under a group split."""
         return self.split.column if self.split.kind == "group" else None
 
     @property
-    def outputs(self) -> int:
+    def n_outputs(self) -> int:
         """The number of output units that a network needs."""
         return self.targets(slice(0)).shape[1]
 
@@ -79,10 +79,10 @@ class Dataset:
 
     def scaled_target(self, most: int) -> Array:
         """Return the target on a scale of about 1, randomly projected if it has over `most` columns."""
-        if self.outputs <= most:
-            projection = np.eye(self.outputs)
+        if self.n_outputs <= most:
+            projection = np.eye(self.n_outputs)
         else:
-            projection = np.random.default_rng(0).normal(size=(self.outputs, most))
+            projection = np.random.default_rng(0).normal(size=(self.n_outputs, most))
         if self.task == "multiclass":
             return projection[self.truth]  # equals one-hot @ projection
         Y = self.targets().astype(float)

@@ -34,7 +34,7 @@ from scratch_ref.notation import Array
 
 # A member validates on about this many rows at most. More would slow each epoch, and hardly steady its loss.
 MAX_VALIDATION_ROWS = 10_000
-# This share of targets at exactly 0 makes 0 a bound. Any lower, and targets that could go below are clipped.
+# This share of targets at exactly 0 makes 0 a bound. A lower one would clip where targets can be negative.
 POINT_MASS_SHARE = 0.1
 # Rows to look for two different predictions in. The small sample is quick, and usually settles it.
 DECISION_SAMPLES = (200, 20_000)
@@ -66,9 +66,9 @@ def fit(
     if start is None:
         encoding = fit_encoder(dataset, config, random)
         trend = encoding.trend
-        offset = trend_at(trend, encoding.encoder, encoding.numbers)
+        trend_values = trend_at(trend, encoding.encoder, encoding.numbers)
         encoded = EncodedDataset(
-            dataset, encoding.encoder, encoding.numbers, config.dtype, config.loss, offset
+            dataset, encoding.encoder, encoding.numbers, config.dtype, config.loss, trend_values
         )
         validation_rows = _validation_rows(defaults, dataset, random)
         jobs = _new_jobs(defaults, encoding, encoded, validation_rows, random)
@@ -114,7 +114,7 @@ def fit(
     if intervals and dataset.task == "regression":
         model = replace(model, conformal=fit_intervals(model, out_of_fold(results, encoded)))
 
-    # Add the linear layer beside the members: a trend, slopes beyond the training range, and group offsets.
+    # Add the linear layer beside the members: a trend, slopes beyond the training range, and subject offsets.
     return with_linear_part(model, trend, edge_slopes(model, encoded, trend, random), offsets)
 
 
@@ -149,7 +149,7 @@ def _new_jobs(
     jobs = []
     for style, seed, rows in zip(cycle(defaults.styles), seeds, validation_rows):
         scaling = scalings[style]
-        arch = defaults.architecture(style, len(scaling.gains), dataset.outputs, dataset.task)
+        arch = defaults.architecture(style, len(scaling.gains), dataset.n_outputs, dataset.task)
         settings = defaults.settings(style.learning_rate, arch)
         jobs.append(MemberJob(arch, settings, style.initializer, seed, scaling, rows))
     return jobs
@@ -167,7 +167,7 @@ def _warm_start_jobs(
     jobs = []
     for member, rows in zip(members, validation_rows, strict=True):
         # A saved member predicts in the target's units, but trains on the standardised target.
-        member = member.rescaled(-encoded.shift / encoded.unit, 1 / encoded.unit)
+        member = member.rescaled(-encoded.shift / encoded.target_scale, 1 / encoded.target_scale)
         settings = defaults.settings(WARM_START_LEARNING_RATE, member.arch)
         seed = int(random.integers(2**31))
         jobs.append(MemberJob(member.arch, settings, member.parameters, seed, unscaled, rows))
@@ -184,7 +184,7 @@ def _train_members(
     report_first, report_rest = split_progress([count, len(jobs) - count], on_progress)
     first_round = train_members(jobs[:count], encoded, defaults, report_first)
     rest = [
-        job._replace(settings=defaults.after(same_style.history, job.settings))
+        job._replace(settings=defaults.after_pilot(same_style.history, job.settings))
         for job, same_style in zip(jobs[count:], cycle(first_round))
     ]
     return first_round + train_members(rest, encoded, defaults, report_rest)
@@ -241,4 +241,4 @@ def single_class_notices(model: TableModel, config: Config, dataset: Dataset) ->
         text += f"The positive class is {labels[1]!r}, and the threshold is {model.cutoff:.2g}. "
         given = config.changed(*DECISIONS) or [Option("threshold")]
         remedy = ["Check ", Option("positive"), " and ", given[0]]
-    return [Notice(text, *remedy, ".", topic="one decision")]
+    return [Notice(text, *remedy, ".", topic="single class")]

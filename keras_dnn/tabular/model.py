@@ -76,7 +76,7 @@ class TableModel:
     split: Split = field(default_factory=Split)
     fingerprint: Fingerprint | None = None
     earlier_fingerprints: tuple[Fingerprint, ...] = ()  # of the models that it was warm-started from
-    spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # by column: the level of a cell
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)  # column → spelling → level
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -87,7 +87,7 @@ class TableModel:
         return self.members[0].arch.task
 
     @property
-    def units(self) -> int:
+    def n_outputs(self) -> int:
         """The number of output units."""
         return self.members[0].arch.layer_sizes[-1]
 
@@ -105,11 +105,11 @@ class TableModel:
         return np.asarray(self.encoder.encode(self._as_inputs(X)), float)
 
     def outputs(self, X: pd.DataFrame | Array | Inputs) -> Array:
-        """Compute ŷ as (rows, units): the predicted numbers or probabilities."""
+        """Compute ŷ as (rows, outputs): the predicted numbers or probabilities."""
         inputs = self._as_inputs(X)
         if len(inputs.numbers) >= FLOAT32_ROWS and self._float32_suffices(inputs):
-            return self.apply(lambda matrix: self.forward(matrix.astype(np.float32)), inputs, self.units)
-        return self.apply(self.forward, inputs, self.units)
+            return self.apply(lambda matrix: self.forward(matrix.astype(np.float32)), inputs, self.n_outputs)
+        return self.apply(self.forward, inputs, self.n_outputs)
 
     def _as_inputs(self, X: pd.DataFrame | Array | Inputs) -> Inputs:
         return X if isinstance(X, Inputs) else to_inputs(X, self.columns)

@@ -24,7 +24,7 @@ OVERLAP_SHARE = 0.3
 
 def target_to_read(model: TableModel, name: str | None) -> Column:
     """Describe the model's target as a column of a file, under another `name` if one is given."""
-    if model.classes is None and model.units > 1:
+    if model.classes is None and model.n_outputs > 1:
         raise InputError(
             "This model predicts several numbers, and evaluate scores one. Use its score method."
         )

@@ -98,7 +98,7 @@ def predict(
         return batch, columns
 
     blocks = read_batches(source, trained.columns, keep=keep, **reading)
-    batches = (batch for block in blocks for batch in block.parts(BATCH_CELLS // trained.units))
+    batches = (batch for block in blocks for batch in block.parts(BATCH_CELLS // trained.n_outputs))
     start = 0
     for batch, columns in _map_in_background(predict_batch, batches):
         for notice in batch.notices:
@@ -161,7 +161,7 @@ def finite_outputs(model: TableModel, inputs: Inputs, lines: Array) -> Array:
 
 def intervals(model: TableModel, inputs: Inputs, level: float) -> Array:
     """Compute conformal prediction intervals as (rows, 2). They hold the truth in `level` of the rows."""
-    if model.classes is not None or model.units > 1:
+    if model.classes is not None or model.n_outputs > 1:
         raise InputError(Option("interval"), " needs a model that predicts one number.")
     if not 0 < check_fraction("interval", level) < 1:
         raise InputError(f"interval must be above 0 and below 1, such as 0.9; got {level!r}")

@@ -92,7 +92,9 @@ def prepare(
 
     for name in redundant_time_columns(dataset):
         text = f"Column {name!r} only repeats the time in {split.column!r}, so the model ignores it. "
-        notices.append(Notice(text, Option("split", "random"), " keeps both.", topic="muted", column=name))
+        notices.append(
+            Notice(text, Option("split", "random"), " keeps both.", topic="repeated time", column=name)
+        )
     return dataset, notices
 
 

@@ -127,7 +127,7 @@ class Training(NotebookDisplay):
     @property
     def outputs(self) -> Array:
         if not self.folds:
-            return np.empty((0, self.estimator.model_.units))
+            return np.empty((0, self.estimator.model_.n_outputs))
         return np.vstack([fold.outputs for fold in self.folds])
 
     @cached_property
@@ -233,6 +233,8 @@ def train(
         folds = []
         validation_table, validation_weights = _read_validation(validation, dataset, options, weight)
         scored_rows = validation_table.rows
+
+    # Also score one random fold, to show how optimistic it would be to ignore the time or the groups.
     independent = replace(dataset, split=Split(), units=None)
     random_folds = []
     if folds and dataset.split.kind != "random" and dataset.rows <= RANDOM_SPLIT_ROWS and start is None:
@@ -240,7 +242,7 @@ def train(
     for notice in notices:
         on_notice(notice)
 
-    # Cross-validate with fewer members, and fit on every row with all of them.
+    # Cross-validate by default with fewer members, and fit on every row with all of them.
     defaults = Defaults(config, dataset.rows)
     fold_members = defaults.scoring_members(len(folds))
     fold_config = replace(config, members=fold_members)

@@ -58,13 +58,13 @@ def table_example(
         quantity = "the answer"
     else:
         decision = column.labels[model.class_indices(outputs)[0]]
-        explained_class = column.labels[1] if model.units == 1 else decision
+        explained_class = column.labels[1] if model.n_outputs == 1 else decision
         quantity = f"the log-odds of “{explained_class}”"
     return Example(
         arch,
         parameters,
         X=model.encode(features).T,
-        Y=None if answer is None else true_answer(answer, column, model.units),
+        Y=None if answer is None else true_answer(answer, column, model.n_outputs),
         inputs=model.feature_names,
         classes=column.labels,
         origin=origin,
@@ -81,7 +81,7 @@ def table_example(
 
 def main_reasons(model: TableModel, features: pd.DataFrame) -> dict[str, float]:
     """Return the columns' largest effects, by integrated gradients. Multi-output regression has none."""
-    if model.classes is None and model.units > 1:
+    if model.classes is None and model.n_outputs > 1:
         return {}
     row = integrated_gradients(model, features).iloc[0]
     row = row[row.abs() > 1e-6 * row.abs().max()]  # a column at its typical value is no reason

@@ -142,8 +142,8 @@ def test_an_estimator_takes_and_keeps_its_positive_class(rng, tmp_path, positive
 def test_one_decision_for_every_row_gets_a_notice(rng):
     frame = pd.DataFrame({"x": rng.normal(size=300)})
     frame["y"] = np.where(frame.x + 2 * rng.normal(size=300) > 1, "bad", "good")
-    assert "one decision" not in topics(keras_dnn.train(frame, target="y", costs=(1, 2), **QUICK))
-    assert "one decision" in topics(
+    assert "single class" not in topics(keras_dnn.train(frame, target="y", costs=(1, 2), **QUICK))
+    assert "single class" in topics(
         keras_dnn.train(frame, target="y", costs=(1, 50), positive="good", **QUICK)
     )
     with pytest.warns(DataWarning, match="'good' for every row"):

@@ -64,7 +64,7 @@ def test_intervals_allow_for_the_change_from_month_to_month():
 
 def test_it_says_when_it_has_made_the_model_worse():
     earlier = keras_dnn.train(sizes(0, 100, 0), target="y", **QUICK).estimator
-    for rate, topic in ((0.3, "worse than before"), (1e-7, "went on")):
+    for rate, topic in ((0.3, "worse than before"), (1e-7, "warm start")):
         options = WARM_START | {"learning_rate": rate, "epochs": 1, "schedule": "constant"}
         assert keras_dnn.train(sizes(0, 100, 1), start=earlier, **options).notices[-1].topic == topic
 

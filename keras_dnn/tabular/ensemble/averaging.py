@@ -18,7 +18,7 @@ STACK_SIZE = 5  # members that predict at once
 
 
 class Member(NamedTuple):
-    """One plain L-layer network on the encoded matrix. Its ŷ is in the target's own units."""
+    """One plain L-layer network on the encoded matrix. Once trained, its ŷ is in the target's own units."""
 
     arch: Architecture
     parameters: Parameters
@@ -44,7 +44,9 @@ class Member(NamedTuple):
 
     def rescaled(self, shift: Array, factor: Array) -> "Member":
         """Change the last layer so that ŷ, or a classifier's logits, become factor · ŷ + shift."""
-        if self.arch.loss == "poisson":  # its ŷ is e^Z, so a factor on ŷ is a shift of Z
+        if (
+            self.arch.loss == "poisson"
+        ):  # its ŷ is e^Z, so a factor on ŷ is a shift of Z, and ŷ cannot be shifted
             shift = np.log(factor)
             factor = np.ones(1)
         W, b = self._last_layer

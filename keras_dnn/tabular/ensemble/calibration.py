@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from keras_dnn.errors import InputError, Option
-from keras_dnn.tabular.config import DECISIONS, Config
+from keras_dnn.tabular.config import THRESHOLD_GOALS, Config
 from keras_dnn.tabular.ensemble.member_training import EncodedDataset, TrainedMember
 from keras_dnn.tabular.model_selection.metrics import row_losses
 from scratch_ref import Architecture
@@ -78,8 +78,10 @@ def style_weights(outputs: Array, Y: Array, weight: Array | None, arch: Architec
         return float(np.average(row_losses(arch, Y, blend), weights=weight))
 
     equal = np.zeros(len(outputs))
-    unit = abs(loss(equal)) or 1
-    best = minimize(lambda logits: loss(logits) / unit + WEIGHT_PENALTY * (logits @ logits) / len(Y), equal).x
+    loss_scale = abs(loss(equal)) or 1
+    best = minimize(
+        lambda logits: loss(logits) / loss_scale + WEIGHT_PENALTY * (logits @ logits) / len(Y), equal
+    ).x
     # Rounded, so that the last digits of the search cannot tell one engine or machine from another.
     shares = softmax(best).round(3).clip(0.001)
     return shares / shares.sum()
@@ -114,7 +116,7 @@ def temperature_scaling(results: list[TrainedMember], encoded: EncodedDataset) -
 
 def choose_threshold(config: Config, held_out: HeldOut) -> float:
     """Choose the decision threshold on held-out rows, from `costs`, `min_recall` or `min_precision`."""
-    asked = config.changed(*DECISIONS[1:])
+    asked = config.changed(*THRESHOLD_GOALS)
     if not asked:
         return float(config.threshold)
     if not held_out.targets.any():

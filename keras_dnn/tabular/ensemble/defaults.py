@@ -14,15 +14,15 @@ import numpy as np
 from keras_dnn.tabular.config import Config, epoch_settings, unless_auto
 from scratch_ref import Architecture, History, Settings
 
-ROWS_TO_VALIDATE = 40  # a smaller table has none to spare for early stopping
+MIN_EARLY_STOPPING_ROWS = 40  # a smaller table has none to spare for early stopping
 # A larger table gets fewer members, which differ little on it, and has too few epochs for a pilot run.
 LARGE_TABLE = 50_000
 # Members in each fold of a cross-validation. More bring the score nearer the final model's, and take longer.
-FEWEST_TO_SCORE = 3
-MOST_TO_SCORE = 8
+MIN_CV_MEMBERS = 3
+MAX_CV_MEMBERS = 8
 PILOT_FACTOR = 1.7  # later runs last this many times the pilot's best epoch: more overfit, fewer underfit
 PILOT_LIMITS = (0.25, 1.5)  # but stay within these multiples of its planned epochs, since one run is noisy
-UNITS = 64  # in a hidden layer. Wider ones are slower, and pay off only with more to learn.
+HIDDEN_UNITS = 64  # in a hidden layer. Wider ones are slower, and pay off only with more to learn.
 MORE_UNITS = 32  # added for more than MANY_ROWS rows, and again for several outputs
 MANY_ROWS = 20_000
 BATCH_DOUBLINGS = (400, 1000, 2500, 20_000, 40_000, 300_000)  # rows beyond which the batch size doubles
@@ -69,7 +69,7 @@ class Defaults:
         if self.members % 4 == 0:
             styles.append(WHITENED)
         self.styles = styles[: self.members]
-        self.early_stopping = unless_auto(config.early_stopping, rows >= ROWS_TO_VALIDATE)
+        self.early_stopping = unless_auto(config.early_stopping, rows >= MIN_EARLY_STOPPING_ROWS)
 
         # A round's members validate on the same fold, so that the styles can be compared. With a single round
         # no member trains on that fold, which will do only for a model that is scored and thrown away.
@@ -93,16 +93,16 @@ class Defaults:
         steps = fits * self.members * self.epochs * self.rows / self.batch_size
         return self.config.engine == "numpy" and steps > PROCESS_STEPS
 
-    def after(self, pilot: History, settings: Settings) -> Settings:
+    def after_pilot(self, pilot: History, settings: Settings) -> Settings:
         """Plan a run that ends somewhat after the pilot run's best epoch, its rate decaying to 0 by then."""
         shortest, longest = (share * settings.epochs for share in PILOT_LIMITS)
         epochs = int(np.clip(PILOT_FACTOR * pilot.kept_epoch, shortest, longest))
         return replace(settings, **epoch_settings(epochs))
 
     def scoring_members(self, folds: int) -> int:
-        """Divide the members among the folds of a cross-validation, so that it costs about one fit."""
-        share = int(np.clip(self.members // max(folds, 1), FEWEST_TO_SCORE, MOST_TO_SCORE))
-        return unless_auto(self.config.members, FEWEST_TO_SCORE if self.rows > LARGE_TABLE else share)
+        """Divide the default members among the folds, so that cross-validation costs about one fit."""
+        share = int(np.clip(self.members // max(folds, 1), MIN_CV_MEMBERS, MAX_CV_MEMBERS))
+        return unless_auto(self.config.members, MIN_CV_MEMBERS if self.rows > LARGE_TABLE else share)
 
     def fold_of(self, member: int) -> int:
         """Give the number of the fold that a member validates on."""
@@ -110,7 +110,7 @@ class Defaults:
 
     def architecture(self, style: Style, inputs: int, outputs: int, task: str) -> Architecture:
         """Build a style's architecture, except where the Config overrides it."""
-        units = UNITS
+        units = HIDDEN_UNITS
         if self.rows > MANY_ROWS:
             units += MORE_UNITS
         if outputs > 1:

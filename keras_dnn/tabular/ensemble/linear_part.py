@@ -44,17 +44,17 @@ def with_linear_part(
     """Assemble the linear part, and give the encoder the extra inputs that it reads."""
     if not (trend or edges or subject):
         return model
-    trend_weights = np.zeros((model.units, model.encoder.width))
+    trend_weights = np.zeros((model.n_outputs, model.encoder.width))
     for ramp, slope in trend.items():
         trend_weights[:, model.encoder.ramp_inputs[ramp]] = slope
     blocks = [trend_weights, *edges.values()]
     if subject:
-        blocks.append(np.eye(model.units))  # the encoder looks the offsets up, so they only need adding
+        blocks.append(np.eye(model.n_outputs))  # the encoder looks the offsets up, so they only need adding
     W = np.column_stack(blocks)
     encoder = replace(model.encoder, edges=tuple(edges), subject=subject)
 
     baseline = model.baseline.with_inputs(encoder.width) if model.baseline else None
-    if baseline and trend:  # it was fitted without the trend too, so it gets that and its extrapolation
+    if baseline and trend:  # it was fitted to the detrended target too, so add the trend back
         trending = {j for j, _ in trend}
         shared = np.zeros_like(W)
         shared[:, : model.encoder.width] = trend_weights
@@ -67,7 +67,7 @@ def with_linear_part(
         encoder=encoder,
         members=tuple(member.with_inputs(encoder.width) for member in model.members),
         baseline=baseline,
-        linear_part=linear_member(W, np.zeros(model.units)),
+        linear_part=linear_member(W, np.zeros(model.n_outputs)),
     )
 
 
@@ -138,7 +138,7 @@ def subject_offsets(model: TableModel, dataset: Dataset) -> Lookup | None:
 
     An offset is one Newton step on the subject's loss, with a ridge penalty chosen by leave-one-out.
     """
-    name = dataset.subject
+    name = dataset.subject_column
     known = model.encoder.subject
     usable = {column.name for column in model.columns if column.kind in ("numeric", "categorical")}
     if name not in usable or (known and known.column != name):
@@ -149,8 +149,8 @@ def subject_offsets(model: TableModel, dataset: Dataset) -> Lookup | None:
     outputs = model.outputs(dataset.inputs)
     is_regression = model.classes is None
     curvature = np.ones_like(outputs) if is_regression else (outputs * (1 - outputs)).clip(1e-3)
-    unit = np.abs(dataset.targets()).max() or 1  # or a square could overflow
-    residual = (dataset.targets() - outputs) / unit / curvature
+    target_scale = np.abs(dataset.targets()).max() or 1  # or a square could overflow
+    residual = (dataset.targets() - outputs) / target_scale / curvature
     weight = curvature
     if dataset.weight is not None:
         weight = curvature * (dataset.weight[:, None] / dataset.weight.mean())
@@ -161,10 +161,10 @@ def subject_offsets(model: TableModel, dataset: Dataset) -> Lookup | None:
         return known
     steps = level_sums(codes, weight * residual) / (level_sums(codes, weight) + penalty)
     steps[[key in ("", LARGEST_CODE) for key in keys]] = 0  # rows without a subject have nothing in common
-    steps = steps * unit if is_regression else steps.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+    steps = steps * target_scale if is_regression else steps.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
 
     offsets: dict[Any, Array] = dict(zip(known.keys, known.table[1:], strict=True)) if known else {}
     for key, step in zip(keys, steps, strict=True):
         offsets[key] = offsets.get(key, 0) + step
-    table = np.array([np.zeros(model.units), *offsets.values()])
-    return Lookup(name, tuple(offsets), output_names("offset", model.units), table)
+    table = np.array([np.zeros(model.n_outputs), *offsets.values()])
+    return Lookup(name, tuple(offsets), output_names("offset", model.n_outputs), table)

@@ -52,7 +52,7 @@ class EncodedDataset:
             self._least_target = 0
         elif dataset.classes is None:
             self.shift, self.spread = mean_and_std(dataset.targets() - offset)
-        self.unit = np.where(self.spread > 0, self.spread, 1)  # a constant target has no spread to divide by
+        self.target_scale = np.where(self.spread > 0, self.spread, 1)  # a constant target has no spread
 
         self._chunk_rows = max(CHUNK_CELLS // encoder.width, 64)
         self._cache: Array | None = None
@@ -80,7 +80,7 @@ class EncodedDataset:
     def targets(self, rows: Array) -> Array:
         """Give the standardised targets of these rows."""
         targets = np.maximum(self.dataset.targets(rows) - self.offset[rows], self._least_target)
-        return (targets - self.shift) / self.unit
+        return (targets - self.shift) / self.target_scale
 
     def weights(self, rows: Array) -> Array | None:
         """Give the sample weights of these rows, if there are any. Over all rows their mean is 1."""

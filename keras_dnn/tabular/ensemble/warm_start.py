@@ -54,7 +54,7 @@ def prepare_warm_start(
         trend.update(zip(new_ramps, np.linalg.lstsq(design, residual)[0], strict=True))
 
     subject = subject_offsets(start, dataset) if config.subject_offsets else None
-    offset = np.zeros((dataset.rows, start.units)) + trend_at(trend, encoder, numbers)
+    offset = np.zeros((dataset.rows, start.n_outputs)) + trend_at(trend, encoder, numbers)
     if subject and dataset.classes is None:
         offset += look_up(encoder.cells(dataset.inputs, subject.column), subject)
 
@@ -195,4 +195,4 @@ def comparison_notice(start: TableModel, folds: Sequence[Scored]) -> Notice:
     )
     if after > WORSE_RATIO * before:
         return Notice("Further training made the model worse. ", text, topic="worse than before")
-    return Notice(text, topic="went on")
+    return Notice(text, topic="warm start")

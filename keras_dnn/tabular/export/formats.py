@@ -196,7 +196,7 @@ def _convert_and_run_onnx(
     metadata = {"task": model.task, "labels": json.dumps(labels_of(model))}
     if model.task == "binary":
         metadata["threshold"] = repr(model.cutoff)
-    content = to_onnx(graph, model.units, metadata).SerializeToString()
+    content = to_onnx(graph, model.n_outputs, metadata).SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     return content, session.run(None, columns)[0]
 

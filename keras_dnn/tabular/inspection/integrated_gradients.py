@@ -26,9 +26,9 @@ def integrated_gradients(model: TableModel, X: pd.DataFrame | Array | Inputs) ->
 
     They are in the target's units, or in log-odds of the positive class, or of the predicted one of several.
     """
-    if model.classes is None and model.units > 1:
+    if model.classes is None and model.n_outputs > 1:
         raise InputError(
-            f"Reasons need a model that predicts a class or one number; this one predicts {model.units}."
+            f"Reasons need a model that predicts a class or one number; this one predicts {model.n_outputs}."
         )
     names = [column.name for column in in_use(model.columns)]
     path = PathIntegral(model)
@@ -60,7 +60,7 @@ def reference_row(model: TableModel) -> Array:
     medians = np.array([[number.centre for number in encoder.numbers]])
     matrix: Array = encoder.to_matrix(medians, inputs)
     if encoder.subject:  # its target encoding is in the last columns
-        matrix[:, -model.units :] = 0
+        matrix[:, -model.n_outputs :] = 0
     return matrix
 
 
@@ -81,7 +81,7 @@ class PathIntegral:
         model = self.model
         outputs = model.forward(matrix)
         explained = model.class_indices(outputs) if model.task == "multiclass" else [0]
-        chosen = np.eye(model.units)[explained]
+        chosen = np.eye(model.n_outputs)[explained]
 
         step = matrix - self.start
         mean_gradient = np.zeros(matrix.shape)

@@ -38,7 +38,7 @@ def fit_intervals(model: TableModel, held_out: HeldOut) -> ConformalIntervals | 
 
     Return None unless the model predicts one number and there are enough held-out rows.
     """
-    if model.classes is not None or model.units > 1 or len(held_out.outputs) < FEWEST_ERRORS:
+    if model.classes is not None or model.n_outputs > 1 or len(held_out.outputs) < FEWEST_ERRORS:
         return None
     rows = slice(None, None, interval_step(*held_out.matrix.shape))
     outputs = model.bounded(held_out.outputs[rows, 0])

@@ -90,7 +90,7 @@ def fit_baseline(
 
 def _sample_rows(dataset: Dataset, width: int, random: np.random.Generator) -> Array:
     """Draw as many rows as the work allows, with at least one of every class."""
-    size = np.clip(WORK // (width * dataset.outputs), *SAMPLE_ROWS)
+    size = np.clip(WORK // (width * dataset.n_outputs), *SAMPLE_ROWS)
     rows = random.permutation(dataset.rows)[:size]
     if dataset.classes is None:
         return rows

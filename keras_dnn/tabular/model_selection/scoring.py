@@ -139,7 +139,7 @@ class Scored(NotebookDisplay):
             guess = self.truth.mean(keepdims=True)
         else:
             counts = np.bincount(self.truth[self.truth != UNSEEN], minlength=len(model.classes))
-            guess = counts[-model.units :] / counts.sum()  # of two classes, only the second has an output
+            guess = counts[-model.n_outputs :] / counts.sum()  # of two classes, only the second has an output
         return np.broadcast_to(guess, self.outputs.shape)
 
     @cached_property
@@ -190,7 +190,7 @@ def bootstrap_scores(model: TableModel, folds: Sequence[Scored]) -> ScoreCompari
 
     unit = _resampling_units(model, folds)
     unit_count = unit.max() + 1
-    resamples = np.clip(RESAMPLED_CELLS // len(truth) // model.units, *RESAMPLES)
+    resamples = np.clip(RESAMPLED_CELLS // len(truth) // model.n_outputs, *RESAMPLES)
     # How often each resample draws each unit.
     draws = np.random.default_rng(0).multinomial(unit_count, np.full(unit_count, 1 / unit_count), resamples)
 

@@ -63,7 +63,7 @@ class Encoding(NamedTuple):
 def fit_encoder(dataset: Dataset, config: Config, random: np.random.Generator) -> Encoding:
     """Learn all the preprocessing from the training rows."""
     numbers = Encoder(dataset.columns).to_numbers(dataset.inputs)
-    hidden = {dataset.subject, *redundant_time_columns(dataset)}
+    hidden = {dataset.subject_column, *redundant_time_columns(dataset)}
     encoder = Encoder(
         dataset.columns,
         fit_numbers(number_features(dataset.columns), numbers, hidden, random),
@@ -155,7 +155,7 @@ def fit_categories(dataset: Dataset, min_frequency: int) -> tuple[Category, ...]
     fitted = []
     for name, count in counts.items():
         levels = np.array(["", *columns[name].names], object)
-        may_store = name != dataset.subject
+        may_store = name != dataset.subject_column
         has_input = (eligible[name] > cutoff) & may_store
         is_stored = (count >= min_frequency) & may_store
         is_stored[0] = count[0] > 0  # a missing value identifies nobody
@@ -193,7 +193,9 @@ def with_target_encodings(
     """
     strings = dataset.inputs.strings
     text_names = [column.name for column in dataset.columns if column.kind == "text"]
-    level_names = [name for name in high_cardinality_columns(encoder, dataset) if name != dataset.subject]
+    level_names = [
+        name for name in high_cardinality_columns(encoder, dataset) if name != dataset.subject_column
+    ]
     if not text_names and not level_names:
         return encoder, numbers
 
