@@ -120,7 +120,7 @@ class Cells:
         # Searching is slow, so first see if the text is any longer than its digits, and which cells sort low.
         if not self.is_text or pc.sum(pc.binary_length(self.array)).as_py() == _count_digits(values):
             return False
-        suspects = (values > 0) & np.asarray(pc.minus_offset(self.array, "1").fill_null(False))
+        suspects = (values > 0) & np.asarray(pc.less(self.array, "1").fill_null(False))
         return any_match(self.array.filter(suspects), r"^\s*0\d+\s*$")
 
     # The distinct spellings
