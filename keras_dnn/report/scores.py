@@ -9,21 +9,18 @@ from keras_dnn.tables import AS_ASKED
 from keras_dnn.tabular.dataset import Split
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.model_selection.metrics import Metrics
-from keras_dnn.tabular.model_selection.scoring import Estimate, ScoreComparison, Scored, baseline_name
+from keras_dnn.tabular.model_selection.scoring import (
+    METRIC_NAMES,
+    Estimate,
+    ScoreComparison,
+    Scored,
+    baseline_name,
+)
 
 if TYPE_CHECKING:
     from keras_dnn.tabular.training import Training
     from keras_dnn.tabular.tuning import Tuning
 
-NAMES = {
-    "log_loss": "Log loss",
-    "roc_auc": "ROC AUC",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-    "quantile_loss": "Quantile loss",
-    "below": "Share below",
-}
 IN_TARGET_UNITS = ("rmse", "mae", "quantile_loss")
 
 
@@ -37,7 +34,9 @@ class Summary(NamedTuple):
 
 
 def score_name(key: str) -> str:
-    return NAMES.get(key, key.capitalize())
+    """Name a metric for a heading. `str.capitalize` would turn RMSE into Rmse."""
+    name = METRIC_NAMES.get(key, key)
+    return name[0].upper() + name[1:]
 
 
 def score_text(key: str, value: float | None) -> str:

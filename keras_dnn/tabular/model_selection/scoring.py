@@ -29,7 +29,15 @@ TIME_BLOCKS = 12  # that a series is resampled in. Fewer are more independent, b
 MOST_UNITS = 2000  # Beyond this, rows or subjects are resampled in bundles, which is quicker.
 Z_95 = 1.96  # standard errors in the half-width of a 95% interval
 
-METRIC_NAMES = {"log_loss": "log loss", "rmse": "RMSE", "mae": "MAE", "quantile_loss": "quantile loss"}
+METRIC_NAMES = {  # as they are written inside a sentence
+    "log_loss": "log loss",
+    "roc_auc": "ROC AUC",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "quantile_loss": "quantile loss",
+    "below": "share below",
+}
 VERDICTS = {
     "better": "The network is better than {baseline}, judged by {metric}.",
     "level": "The network is level with {baseline}, judged by {metric}: the difference is within chance.",
