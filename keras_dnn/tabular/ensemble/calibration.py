@@ -117,8 +117,6 @@ def temperature_scaling(results: list[TrainedMember], encoded: EncodedDataset) -
 def choose_threshold(config: Config, held_out: HeldOut) -> float:
     """Choose the decision threshold on held-out rows, from `costs`, `min_recall` or `min_precision`."""
     asked = config.changed(*THRESHOLD_GOALS)
-    if not asked:
-        return float(config.threshold)
     if not held_out.targets.any():
         if config.costs is not None:  # for calibrated probabilities, theory gives the answer
             return float(config.costs[0] / sum(config.costs))
