@@ -1,4 +1,4 @@
-"""Find out why someone's NumPy code is wrong, or why their Keras model does not learn (`diagnosing`).
+"""Find out why someone's NumPy code is wrong.
 
 `api` runs a check in a `child` process, on the copies in a `workspace`, and `verdict` is what comes back.
 There are two ways to check:

@@ -64,9 +64,8 @@ def encode_labels(column: pd.Series, one_hot: bool) -> Values:
         has_fractions = np.nanmax(values % 1, initial=0) > 0
         if has_fractions or not one_hot:
             return values
-    codes, classes = pd.factorize(
-        column.astype(object) if values is None else values, sort=True
-    )  # missing is -1
+    labels = column.astype(object) if values is None else values
+    codes, classes = pd.factorize(labels, sort=True)  # a missing label gets -1
     if one_hot and len(classes) <= MAX_CLASSES:
         return np.where(codes[:, None] < 0, np.nan, np.eye(len(classes))[codes])
     return np.where(codes < 0, np.nan, codes)

@@ -249,9 +249,8 @@ class ModelCloner:
 
             plan = plan_for.get(layer)
             if layer not in copies:
-                if (
-                    layer in self.layers
-                ):  # Keras draws a new layer's seeds from here, so all copies start alike
+                if layer in self.layers:
+                    # Keras draws a new layer's seeds from here, so all copies start alike.
                     random.seed(self.layers.index(layer))
                 copies[layer] = _copy_layer(layer, plan, clone)
             if not plan or not plan.preceded_by:

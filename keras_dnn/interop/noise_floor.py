@@ -67,9 +67,8 @@ class NoiseInjector(list[Step]):
         magnitude = abs(y)
         if step.op.name in self.activations:  # left of 0, ELU's e^z − 1 cancels terms of size 1
             magnitude = np.where(y < 0, magnitude + 1, magnitude)
-        elif (
-            step.op.name.removesuffix("_grad") in self.activations
-        ):  # a slope such as 1 − tanh² does anywhere
+        elif step.op.name.removesuffix("_grad") in self.activations:
+            # A slope such as 1 − tanh² can cancel anywhere.
             magnitude = magnitude + abs(step.inputs[0].value)
         noise = self.random.normal(size=y.shape)
         # A whole number may be an id. It is only moved up, since 2.999 would be truncated to 2.

@@ -128,9 +128,8 @@ def _score_values(
     if model.classes is None:
         predictions = {style: y[:, 0] for style, y in outputs.items()}
         return values | {"charts": charts.residuals(truth, predictions, weight, model.members[0].arch)}
-    chosen = np.concatenate(
-        [fold.model.class_indices(fold.outputs) for fold in folds]
-    )  # each by its own threshold
+    # Each fold's model decides by its own threshold.
+    chosen = np.concatenate([fold.model.class_indices(fold.outputs) for fold in folds])
     return values | {
         "charts": classes.class_charts(model, truth, outputs, chosen, weight),
         "confusion": classes.confusion(model, truth, chosen),

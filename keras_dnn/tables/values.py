@@ -121,9 +121,8 @@ def convert(column: Column, cells: Cells, hints: Hints, before: Settled = UNSETT
         learned = replace(column, date_format=_date_mark(cells).join(convention))  # such as "d/m/y"
         rows, zone_notices = on_training_clock(column, cells, rows)
         return Converted(rows, learned, notices + zone_notices, settled)
-    has_thousands_mark = matches(cells.words, r"\d,\d" if convention == "." else r"\d\.\d") & ~np.isnan(
-        values
-    )
+    thousands_mark = r"\d,\d" if convention == "." else r"\d\.\d"
+    has_thousands_mark = matches(cells.words, thousands_mark) & ~np.isnan(values)
     grouped = bool(convention and has_thousands_mark.any())
     learned = replace(column, decimal=convention, grouped=grouped, separator=separator)
     return Converted(rows, learned, notices, settled)
@@ -296,9 +295,8 @@ def _likely_mark(column: Column, cells: Cells, hints: Hints, mark: str) -> str |
     if not votes and usual == ".":
         are_dollars = is_in(cells.parsed(format_of(column).parse).units, "$", "us$", "£").any()
         # 950 beside 1,200, with no 1200, suggests a thousands mark.
-        crosses_thousand = any_match(cells.words, r"^-?[1-9]\d\d$") and not any_match(
-            cells.words, r"^-?\d{4}"
-        )
+        has_hundreds = any_match(cells.words, r"^-?[1-9]\d\d$")
+        crosses_thousand = has_hundreds and not any_match(cells.words, r"^-?\d{4}")
         return "." if mark == "." or are_dollars or crosses_thousand else None
     return _sole(votes)
 

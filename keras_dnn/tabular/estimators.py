@@ -311,9 +311,8 @@ class DNNEstimator(BaseEstimator):  # type: ignore[misc]
         model = self._model()
         columns = model.columns
         data = as_frame(X)
-        fitted_without_names = not hasattr(self, "feature_names_in_") and columns[0].name.startswith(
-            "column_"
-        )
+        has_default_names = columns[0].name.startswith("column_")
+        fitted_without_names = has_default_names and not hasattr(self, "feature_names_in_")
         if data is None or (fitted_without_names and columns[0].name not in data.columns):
             data = self._check_array(X, numeric=all(column.kind == "numeric" for column in columns))
             if data.shape[1] != len(columns):

@@ -44,9 +44,8 @@ class Member(NamedTuple):
 
     def rescaled(self, shift: Array, factor: Array) -> "Member":
         """Change the last layer so that ŷ, or a classifier's logits, become factor · ŷ + shift."""
-        if (
-            self.arch.loss == "poisson"
-        ):  # its ŷ is e^Z, so a factor on ŷ is a shift of Z, and ŷ cannot be shifted
+        if self.arch.loss == "poisson":
+            # Its ŷ is e^Z, so a factor on ŷ is a shift of Z, and ŷ itself cannot be shifted.
             shift = np.log(factor)
             factor = np.ones(1)
         W, b = self._last_layer

@@ -62,9 +62,8 @@ def export(model: Any, path: AnyPath) -> dict[str, str]:
     if is_onnx:
         model_path = model if isinstance(model, str | os.PathLike) else None
         check_output(path, model_path)
-    elif (
-        extension and not extension.isdigit() and not resolve_path(path).is_dir()
-    ):  # a folder may be named v1.2
+    elif extension and not extension.isdigit() and not resolve_path(path).is_dir():
+        # Digits are allowed, since a new folder may be named v1.2.
         raise InputError(f"Export to a file that ends in .onnx, or to a folder for a SavedModel; got {path}.")
 
     trained = with_usual_spellings(as_model(model))

@@ -18,9 +18,7 @@ from scratch_ref.notation import Array
 
 LARGEST_CODE = 2.0**53  # a float holds every whole number up to here. It also stands for a missing code.
 CHUNK_TEXTS = 512  # tokenised at a time: more are faster, and take more memory
-HASH_MULTIPLIER = np.uint64(
-    0x9E3779B97F4A7C15
-)  # the multiplier of a 64-bit hash: 2**64 over the golden ratio
+HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 
 Keys = tuple[str, ...] | tuple[int, ...]  # levels, with "" for a missing cell; or a numeric column's codes
 
