@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from scratch_ref.errors import InputError
 from scratch_ref.notation import Array
@@ -68,7 +69,9 @@ def reshape(x: Any, newshape: Any) -> Any:
 
 
 def transpose(x: Any, axes: Any = None) -> Any:
-    return _transpose(x, axes=axes or range(len(x.shape))[::-1])
+    """Permute the axes, or by default reverse them."""
+    rank = len(x.shape)
+    return _transpose(x, axes=normalize_axis_tuple(axes or range(rank)[::-1], rank))
 
 
 join = Op(

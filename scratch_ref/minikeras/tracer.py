@@ -126,5 +126,5 @@ def inputs_in(arguments: Any) -> list[Any]:
 
 
 def replace_tensors(outputs: Any, value_of: Callable[[Tensor], Any]) -> Any:
-    """Copy a nest of outputs, with a new tensor for each that the trace holds."""
-    return map_nest(lambda y: Tensor(value_of(y)) if isinstance(y, Tensor) else y, outputs)
+    """Copy a nest of outputs, with a new tensor and array for each, since a variable changes in place."""
+    return map_nest(lambda y: Tensor(np.array(value_of(y))) if isinstance(y, Tensor) else y, outputs)

@@ -25,6 +25,7 @@ EXPRESSIONS = {
     "clip": lambda a, b: ops.clip(a, -0.5, ops.abs(b)),
     "sums": lambda a, b: ops.sum(a, axis=(0, 2)) * ops.mean(b) + ops.mean(a, axis=-1, keepdims=True),
     "shapes": lambda a, b: ops.reshape(ops.transpose(a, (2, 0, 1)), (8, 3)) * ops.squeeze(b, axis=1),
+    "negative axes": lambda a, b: ops.transpose(a * b, (0, -1, -2)),
     "concatenate": lambda a, b: ops.concatenate([a[0], b, a[1]], axis=-1),
     "lookup": lambda a, b: ops.lookup(a[0], np.array([[2, 0, 2]])) * b,
     "softmax": lambda a, b: activations.softmax(a * b, axis=1) + activations.log_softmax(a),
@@ -141,6 +142,18 @@ def test_python_runs_once_for_each_signature(capsys):
     results = [float(ops.sum(scaled(np.ones(n), k))) for n, k in [(2, 1), (2, 1), (2, 1), (3, 1), (3, 2)]]
     assert results == [4, 6, 8, 15, 36]
     assert capsys.readouterr().out.count("tracing") == 3
+
+
+def test_a_replay_returns_a_copy_of_a_variable():
+    count = Variable(0.0)
+
+    @keras.function
+    def increment():
+        count.assign(count + 1)
+        return count
+
+    results = [increment() for _ in range(3)]
+    assert list(map(float, results)) == [1, 2, 3]
 
 
 def test_the_optimisation_folds_constants_and_prunes():
