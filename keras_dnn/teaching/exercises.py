@@ -108,7 +108,8 @@ def reveal(guess: Any, outcome: Any, *, within: float = 1) -> Mark:
     if guess is ...:
         return Mark(None, f"You made no prediction. It was {happened}.")
     if isinstance(guess, int | float) and not isinstance(outcome, str) and within > 1:
-        right = bool(outcome / within <= guess <= outcome * within)
+        low, high = sorted([outcome / within, outcome * within])
+        right = bool(low <= guess <= high)
     else:
         right = not find_problem(Attempt(guess, outcome, tolerance=0))
     question = "" if right else " What did your prediction assume?"

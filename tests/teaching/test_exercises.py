@@ -73,3 +73,4 @@ def test_predictions():
     assert reveal(..., 3).passed is None
     assert reveal("Relu", "relu") and not reveal("tanh", "relu")
     assert reveal(50, 100.0, within=3) and not reveal(30, 100.0, within=3)
+    assert reveal(-50, -100.0, within=3) and not reveal(50, -100.0, within=3)
