@@ -1,5 +1,7 @@
 """The data sets of `explain`, the lessons and the course. As in `scratch_ref`, examples are columns."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -68,9 +70,7 @@ def spirals(m: int, seed: int) -> Examples:
 def mnist(source: str | Path) -> tuple[Examples, Examples]:
     """Load MNIST's training and test images: through Keras for "mnist", and otherwise from that file."""
     if source == "mnist":
-        from keras_dnn.teaching.mnist import load_mnist
-
-        arrays = load_mnist()
+        arrays = _download_mnist()
     else:
         try:
             with np.load(source) as archive:
@@ -81,6 +81,20 @@ def mnist(source: str | Path) -> tuple[Examples, Examples]:
                 f"{source} is not a copy of mnist.npz, which holds the arrays {names}."
             ) from None
     return _mnist_examples(*arrays[:2]), _mnist_examples(*arrays[2:])
+
+
+def _download_mnist() -> list[Array]:
+    """Load x_train, y_train, x_test and y_test. Keras downloads them once, and keeps them in ~/.keras."""
+    from keras_dnn.network.backend import keras
+
+    try:
+        with redirect_stdout(sys.stderr):  # its progress bar is no result
+            training, test = keras.datasets.mnist.load_data()
+    except Exception as error:  # Keras raises nothing more specific
+        raise OSError(
+            f"Keras could not fetch MNIST ({error}). Give the path of mnist.npz instead."
+        ) from error
+    return [*training, *test]
 
 
 def _mnist_examples(images: Array, labels: Array) -> Examples:

@@ -38,6 +38,7 @@ class Attempt(NamedTuple):
     expected: Any
     mistakes: Mapping[str, Any] | Iterable[tuple[str, Any]] = ()
     tolerance: float = TOLERANCE
+    name: str = RESULT  # what the comment calls the answer
 
 
 class FailingLine(NamedTuple):
@@ -48,7 +49,7 @@ class FailingLine(NamedTuple):
     place: traceback.FrameSummary
 
 
-def named_parts(got: Any, expected: Any, name: str = RESULT) -> Iterator[tuple[str, Any, Any]]:
+def named_parts(got: Any, expected: Any, name: str) -> Iterator[tuple[str, Any, Any]]:
     """Walk two nested answers together, as deep as they match. Yield each part's name and both values."""
     if isinstance(expected, list | tuple):
         expected = InOrder({f"item {i}": value for i, value in enumerate(expected, start=1)})
@@ -66,7 +67,7 @@ def find_problem(attempt: Attempt, float_error: str = "") -> str | None:
     """Describe the first wrong part of an answer, with its cause if the numbers show one."""
     seen = {}
     problem = None
-    for name, got, expected in named_parts(attempt.got, attempt.expected):
+    for name, got, expected in named_parts(attempt.got, attempt.expected, attempt.name):
         seen[name] = got
         if not problem and (how := difference(got, expected, attempt.tolerance, float_error)):
             problem = f"{name} {how}."
@@ -88,9 +89,8 @@ def replayed_causes(attempt: Attempt, seen: dict[str, Any], first_wrong: str, ri
             return False
 
     scores: dict[str, int] = {}
-    for cause, wrong in (
-        attempt.mistakes.items() if isinstance(attempt.mistakes, Mapping) else attempt.mistakes
-    ):
+    mistakes = attempt.mistakes.items() if isinstance(attempt.mistakes, Mapping) else attempt.mistakes
+    for cause, wrong in mistakes:
         parts = wrong if isinstance(wrong, Mapping) else {first_wrong: wrong}
         reproduced = [name for name in seen if name in parts and same(seen[name], parts[name])]
         if first_wrong in reproduced and not same(parts[first_wrong], right):

@@ -47,14 +47,16 @@ def check_multiply(multiply: Any, exp: Any, Box: Any, tape: Any) -> Iterator[Att
     """Use values at which no wrong slope happens to be right."""
     a, b, g = 0.7, -1.3, 2.9
     yield Attempt(
-        {"multiply": tape_entry(multiply, Box, tape, g, a, b)},
-        {"multiply": InOrder(value=a * b, da=g * b, db=g * a)},
+        tape_entry(multiply, Box, tape, g, a, b),
+        InOrder(value=a * b, da=g * b, db=g * a),
         {"each input gets its own value, and not the other's": g * a, "g is left out": b},
+        name="multiply",
     )
     yield Attempt(
-        {"exp": tape_entry(exp, Box, tape, g, a)},
-        {"exp": InOrder(value=np.exp(a), da=g * np.exp(a))},
+        tape_entry(exp, Box, tape, g, a),
+        InOrder(value=np.exp(a), da=g * np.exp(a)),
         {"the slope is taken to be the input, and not the output": g * a, "g is left out": np.exp(a)},
+        name="exp",
     )
 
 
@@ -84,14 +86,16 @@ def check_matmul(matmul: Any, add_bias: Any, Box: Any, tape: Any) -> Iterator[At
     Z, g = normal(2, 3, M)
     cause = "it is divided by m, which the cost's own `back` does already"
     yield Attempt(
-        {"matmul": tape_entry(matmul, Box, tape, g, W, net.X)},
-        {"matmul": InOrder(value=W @ net.X, dW=g @ net.X.T, dA=W.T @ g)},
+        tape_entry(matmul, Box, tape, g, W, net.X),
+        InOrder(value=W @ net.X, dW=g @ net.X.T, dA=W.T @ g),
         {cause: g @ net.X.T / M},
+        name="matmul",
     )
     yield Attempt(
-        {"add_bias": tape_entry(add_bias, Box, tape, g, Z, b)},
-        {"add_bias": InOrder(value=Z + b, dZ=g, db=g.sum(axis=1, keepdims=True))},
+        tape_entry(add_bias, Box, tape, g, Z, b),
+        InOrder(value=Z + b, dZ=g, db=g.sum(axis=1, keepdims=True)),
         {cause: g.mean(axis=1)},
+        name="add_bias",
     )
 
 
@@ -101,7 +105,7 @@ def check_network_cost(network_cost: Any, gradient: Any, Box: Any) -> Iterator[A
         boxes = {name: Box(values) for name, values in net.parameters.items()}
         J = network_cost(boxes, Box(net.X), net.Y)
         require(isinstance(J, Box), "`network_cost` should return the cost's box.")
-        yield Attempt({"J": J.value}, {"J": net.trace["J"]}, net.mistakes("Z", "A"))
+        yield Attempt(J.value, net.trace["J"], net.mistakes("Z", "A"), name="J")
         expected = InOrder({f"d{name}": net.gradients[f"d{name}"] for name in boxes})
         yield Attempt(gradient(J, list(boxes.values())), expected)
 
@@ -134,15 +138,13 @@ def check_scale_layer(scale_layer: Any) -> Iterator[Attempt]:
     scale, shift = normal(2, 3)
     layer = scale_layer(minikeras)
     layer(rows)
-    yield Attempt(
-        {"the weights": layer.get_weights()}, {"the weights": InOrder(scale=np.ones(3), shift=np.zeros(3))}
-    )
+    yield Attempt(layer.get_weights(), InOrder(scale=np.ones(3), shift=np.zeros(3)), name="the weights")
     layer.set_weights([scale, shift])
     mistakes = {
         "the shift is added before the scaling": (rows + shift) * scale,
         "the shift is left out": rows * scale,
     }
-    yield Attempt({"the output": layer(rows)}, {"the output": rows * scale + shift}, mistakes)
+    yield Attempt(layer(rows), rows * scale + shift, mistakes, name="the output")
 
 
 def check_build_with_skip(build_with_skip: Any) -> Iterator[Attempt]:
@@ -154,12 +156,13 @@ def check_build_with_skip(build_with_skip: Any) -> Iterator[Attempt]:
     first = np.tanh(net.X.T @ K1 + b1)
     second = np.tanh(first @ K2 + b2)
     yield Attempt(
-        {"the output": model(net.X.T)},
-        {"the output": sigmoid((first + second) @ K3 + b3)},
+        model(net.X.T),
+        sigmoid((first + second) @ K3 + b3),
         {
             "the skip is left out": sigmoid(second @ K3 + b3),
             "the sigmoid is left out": (first + second) @ K3 + b3,
         },
+        name="the output",
     )
 
 
@@ -230,7 +233,7 @@ def check_fold_constants(fold_constants: Any) -> Iterator[Attempt]:
     """Fold two steps, of which the second needs the first."""
     steps, constants = fold_constants(PROGRAM, {"two": 2.0})
     require_steps(steps, "p q r s t u y")
-    yield Attempt({"the constants": constants}, {"the constants": {"two": 2, "scale": np.exp(2**0.5)}})
+    yield Attempt(constants, {"two": 2, "scale": np.exp(2**0.5)}, name="the constants")
 
 
 def check_merge_repeats(merge_repeats: Any) -> Iterator[Attempt]:

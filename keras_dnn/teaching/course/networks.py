@@ -19,15 +19,13 @@ BACKWARD_STEPS = ("dAL", "dZ", "dW", "db", "dA_prev")
 def check_unit(unit: Any) -> Iterator[Attempt]:
     """Compare with a network of one layer."""
     net = SmallNetwork(4, 1)
-    yield Attempt(
-        {"A": unit(*net.parameters.values(), net.X)}, {"A": net.trace["A1"]}, net.mistakes("Z", "A")
-    )
+    yield Attempt(unit(*net.parameters.values(), net.X), net.trace["A1"], net.mistakes("Z", "A"), name="A")
 
 
 def check_cost(cost: Any) -> Iterator[Attempt]:
     """Compare with the cost of a network of one layer."""
     net = SmallNetwork(4, 1)
-    yield Attempt({"J": cost(net.trace["A1"], net.Y)}, {"J": net.trace["J"]}, net.mistakes("J"))
+    yield Attempt(cost(net.trace["A1"], net.Y), net.trace["J"], net.mistakes("J"), name="J")
 
 
 def check_gradients(gradients: Any) -> Iterator[Attempt]:
@@ -65,22 +63,22 @@ def check_shapes(shapes: Any) -> Iterator[Attempt]:
     right = {"W1": (30, 64), "b2": (20, 1), "A2": (20, 100), "W3": (10, 20), "Z3": (10, 100)}
     for name, shape in right.items():
         mistakes = {"rows and columns are swapped": str(shape[::-1])}
-        yield Attempt({name: str(tuple(np.ravel(shapes[name]).tolist()))}, {name: str(shape)}, mistakes)
+        yield Attempt(str(tuple(np.ravel(shapes[name]).tolist())), str(shape), mistakes, name=name)
 
 
 def check_softmax(softmax: Any) -> Iterator[Attempt]:
     """Try ordinary logits, and then the same ones with each example shifted far from 0."""
     net = SmallNetwork(4, 3)
     for shift in (0, 1000 * np.arange(-5, M - 5)):
-        yield Attempt({"A": softmax(net.trace["Z1"] + shift)}, {"A": net.trace["A1"]}, net.mistakes("A"))
+        yield Attempt(softmax(net.trace["Z1"] + shift), net.trace["A1"], net.mistakes("A"), name="A")
 
 
 def check_softmax_cost(softmax_cost: Any) -> Iterator[Attempt]:
     """Try ordinary logits, and then a sure and wrong answer, whose probability rounds to 0."""
     net = SmallNetwork(4, 3)
-    yield Attempt({"J": softmax_cost(net.trace["Z1"], net.Y)}, {"J": net.trace["J"]}, net.mistakes("J"))
+    yield Attempt(softmax_cost(net.trace["Z1"], net.Y), net.trace["J"], net.mistakes("J"), name="J")
     name = "J, when the true class's logit is 1,000 below another,"
-    yield Attempt({name: softmax_cost(np.array([[0.0], [1000.0]]), np.eye(2, 1))}, {name: 1000})
+    yield Attempt(softmax_cost(np.array([[0.0], [1000.0]]), np.eye(2, 1)), 1000, name=name)
 
 
 def check_forward(forward: Any) -> Iterator[Attempt]:
@@ -207,23 +205,23 @@ def check_parity_test(parity_test: Any) -> None:
 def check_best_rate(best_rate: Any) -> Iterator[Attempt]:
     """Try two valleys."""
     for flat, steep in ((1.5, 7), (0.25, 25)):
-        name = f"best_rate({flat}, {steep})"
         mistakes = {"it suits the steep direction alone": 1 / steep, "it is the limit itself": 2 / steep}
         right = InOrder(rate=2 / (flat + steep), factor=(steep - flat) / (steep + flat))
-        yield Attempt({name: best_rate(flat, steep)}, {name: right}, mistakes)
+        yield Attempt(best_rate(flat, steep), right, mistakes, name=f"best_rate({flat}, {steep})")
 
 
 def check_leaky_deviation(leaky_deviation: Any) -> Iterator[Attempt]:
     """Try a leaky slope, a ReLU and no activation."""
     for n, slope in ((50, 0.3), (8, 0), (64, 1)):
-        name = f"leaky_deviation({n}, {slope})"
         variance = 2 / (n * (1 + slope**2))
         mistakes = {
             "it is s², and not s": variance,
             "the slope is not squared": (2 / (n * (1 + slope))) ** 0.5,
             "the slope is left out": (2 / n) ** 0.5,
         }
-        yield Attempt({name: leaky_deviation(n, slope)}, {name: variance**0.5}, mistakes)
+        yield Attempt(
+            leaky_deviation(n, slope), variance**0.5, mistakes, name=f"leaky_deviation({n}, {slope})"
+        )
 
 
 def check_rescaled(rescaled: Any) -> Iterator[Attempt]:

@@ -58,20 +58,18 @@ def check_dropout(dropout: Any) -> Iterator[Attempt]:
     """Judge by statistics, since there are many right ways to draw a mask."""
     [A] = np.exp(normal(1, 200, 300))
     random = np.random.default_rng(0)
-    yield Attempt(
-        {"the output outside training": dropout(A, 0.2, random, False)}, {"the output outside training": A}
-    )
+    yield Attempt(dropout(A, 0.2, random, False), A, name="the output outside training")
     output = dropout(A, 0.2, random, True)
     require(np.shape(output) == A.shape, "the output should be one array, in the shape of A.")
     kept = output != 0
     require(
         kept.any(axis=0).all() and kept.any(axis=1).all(), "each unit needs its own draw for each example."
     )
-    name = "the share dropped at rate 0.2"
     mistakes = {"the rate is taken as the share to keep": 0.8, "the draws are normal, and not uniform": 0.579}
-    yield Attempt({name: 1 - kept.mean()}, {name: 0.2}, mistakes, 0.05)  # six standard errors
+    tolerance = 0.05  # six standard errors
+    yield Attempt(1 - kept.mean(), 0.2, mistakes, tolerance, name="the share dropped at rate 0.2")
     mistakes = {"the kept values are not scaled up": A[kept], "they are divided by the rate": A[kept] / 0.2}
-    yield Attempt({"what is kept": output[kept]}, {"what is kept": A[kept] / 0.8}, mistakes)
+    yield Attempt(output[kept], A[kept] / 0.8, mistakes, name="what is kept")
     require((dropout(A, 0.2, random, True) != output).any(), "two calls drop the same units.")
 
 
@@ -96,7 +94,7 @@ def check_batch_norm(batch_norm: Any) -> Iterator[Attempt]:
     for training, right in ((True, [output(*batch), *updated]), (False, [output(*running), *running])):
         name = f"batch_norm with training={training}"
         expected = InOrder(zip(("the output", "running_mean", "running_variance"), right, strict=True))
-        yield Attempt({name: batch_norm(Z, gamma, beta, *running, training)}, {name: expected}, mistakes)
+        yield Attempt(batch_norm(Z, gamma, beta, *running, training), expected, mistakes, name=name)
 
 
 def check_batch_norm_backward(batch_norm_backward: Any) -> Iterator[Attempt]:
@@ -189,11 +187,13 @@ def check_choose(choose: Any) -> Iterator[Attempt]:
         "it takes a network that is behind in every fold": "tiny",
         "it takes the first that is level with the best, and not the smallest": "large",
     }
-    name = "the choice among tiny, medium, large and huge"
-    yield Attempt({name: choose(losses, sizes)}, {name: "medium"}, mistakes)
+    yield Attempt(
+        choose(losses, sizes), "medium", mistakes, name="the choice among tiny, medium, large and huge"
+    )
     del losses["large"], losses["medium"], sizes["large"], sizes["medium"]
-    name = "the choice, when no other network is level with the best,"
-    yield Attempt({name: choose(losses, sizes)}, {name: "huge"})
+    yield Attempt(
+        choose(losses, sizes), "huge", name="the choice, when no other network is level with the best,"
+    )
 
 
 NOTEBOOKS: dict[str, list[Any]] = {
