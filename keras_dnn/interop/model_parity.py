@@ -8,8 +8,7 @@ from typing import Any
 from keras_dnn.errors import InputError
 from keras_dnn.interop.file_checks import is_foreign, load_foreign
 from keras_dnn.parity.comparison import Comparison
-from keras_dnn.parity.members import compare_members
-from keras_dnn.tabular.export.model_file import load_model
+from keras_dnn.parity.members import compare_members, load_own_model
 from scratch_ref.checks import whole_number
 
 
@@ -77,9 +76,7 @@ def compare_model(
         if Path(model).suffix.lower() == ".onnx":
             raise InputError(f"{model} has no twin in NumPy. Give a second model to compare it with.")
         if not is_foreign(Path(model)):
-            if drop:
-                raise InputError(f"{model} knows which columns it takes, so there is none to drop")
-            return compare_members(load_model(model), data, examples, seed, reading)
+            return compare_members(load_own_model(model, drop), data, examples, seed, reading)
         saved = load_foreign(Path(model), any_layers=True)
         model = saved.model
 

@@ -16,7 +16,7 @@ from keras_dnn.interop.sides import side_class
 from keras_dnn.interop.sides.base import Side, channels_first, patched
 from keras_dnn.interop.weight_matching import transfer
 from keras_dnn.parity.comparison import Comparison, TensorComparison
-from keras_dnn.parity.members import export_inputs
+from keras_dnn.parity.members import export_inputs, load_own_model
 from keras_dnn.tables.names import listing
 from keras_dnn.tabular.export.model_file import load_model
 from scratch_ref.checks import whole_number
@@ -75,7 +75,7 @@ def choose_inputs(
         whole_number("examples", examples)
     for model, side in zip(models, sides, strict=True):
         if side.framework == "Keras" and isinstance(model, str | PathLike) and not is_foreign(Path(model)):
-            return export_inputs(load_model(model), data, examples, reading)
+            return export_inputs(load_own_model(model, reading.get("drop")), data, examples, reading)
     declaring = sorted((side for side in sides if side.symbols()), key=lambda side: side.framework != "Keras")
     if data is not None:
         return given_inputs(declaring[0].symbols() if declaring else [], data, reading)

@@ -1,5 +1,6 @@
 """Check parity for every network in one of our own trained models."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -7,16 +8,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keras_dnn.errors import InputError
 from keras_dnn.parity.comparison import Comparison
 from keras_dnn.parity.networks import DATA_ROWS, choose_row_count, compare_network
 from keras_dnn.tables import read_batches
 from keras_dnn.tabular.ensemble.averaging import Member
 from keras_dnn.tabular.export.formats import graph_inputs, keras_inputs, probe_rows
 from keras_dnn.tabular.export.graph import record_graph
+from keras_dnn.tabular.export.model_file import load_model
 from keras_dnn.tabular.model import TableModel
 from scratch_ref.notation import Array
 
 MAX_OUTPUT_WEIGHT = 1e100  # well below 1e154, where a square overflows float64
+
+
+def load_own_model(path: str | PathLike[str], drop: Iterable[str] | None) -> TableModel:
+    """Load a file that `train` wrote. It picks its columns by name, so `drop` must be empty."""
+    if drop:
+        raise InputError(f"{path} knows which columns it takes, so there is none to drop")
+    return load_model(path)
 
 
 def compare_members(
@@ -49,6 +59,10 @@ def shrink_huge_output(member: Member) -> Member:
 def first_rows(model: TableModel, data: Any, limit: int, reading: dict[str, Any]) -> Any:
     """Read the first rows of a file or a frame."""
     if not isinstance(data, str | PathLike):
+        if not np.ndim(data):  # such as a dict of arrays, which other people's models take
+            raise InputError(
+                f"a trained table model takes a DataFrame, an array or a path; got a {type(data).__name__}"
+            )
         return data[:limit]
     frames: list[pd.DataFrame] = []
     for batch in read_batches(data, model.columns, **reading):

@@ -14,6 +14,7 @@ from keras import layers, losses
 from keras_dnn import DNNClassifier, build_model, compare_model
 from keras_dnn.errors import InputError
 from keras_dnn.interop.file_checks import HARMLESS, load_foreign
+from keras_dnn.interop.two_models import compare_models
 from scratch_ref import Architecture, activations
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Keras' own, from NumPy
@@ -551,3 +552,7 @@ def test_our_own_file_is_compared_member_by_member(tmp_path):
         assert rows["member1_Z1"].shape == rows["member2_dZ1"].shape == (5, m)
     with pytest.raises(InputError, match="none to drop"):
         compare_model(path, tmp_path / "rows.csv", drop=["size"])
+    with pytest.raises(InputError, match="none to drop"):
+        compare_models(path, path, tmp_path / "rows.csv", drop=["size"])
+    with pytest.raises(InputError, match="got a dict"):
+        compare_model(path, dict(frame))
