@@ -16,6 +16,7 @@ from keras_dnn.checker.running.source import read_cells
 from keras_dnn.checker.steps.interface import by_name
 from keras_dnn.checker.verdict import HINTS, CheckResult
 from keras_dnn.errors import InputError, Notice, Option
+from keras_dnn.files import resolve_path
 from scratch_ref.checks import one_of
 
 COURSE_NAMES = {"forward": "L_model_forward", "cost": "compute_cost", "backward": "L_model_backward"}
@@ -74,7 +75,7 @@ def check(
         raise InputError(Option("timeout"), f" must be above 0 and at most 3600 seconds; got {timeout!r}")
     if len(code) != 1 or not isinstance(code[0], str | os.PathLike):
         return examine_functions(namespace_of(code), options).hinted(hint)
-    path = Path(code[0]).expanduser().resolve()
+    path = resolve_path(code[0])
     if path.is_dir():
         return grade_folder(
             path, partial(grade_file, options=options, timeout=timeout, hint=hint), on_progress
@@ -83,9 +84,15 @@ def check(
 
 
 def namespace_of(code: tuple[Any, ...]) -> dict[str, Any]:
-    """Name the functions. Under unknown names they are in the course's order, or one is `trace`."""
-    if len(code) == 1 and isinstance(code[0], Mapping | ModuleType):
-        return {str(name): value for name, value in getattr(code[0], "__dict__", code[0]).items()}
+    """Turn a module, a mapping or some functions into a namespace.
+
+    Functions with unknown names are taken in the course's order. A single one is taken for `trace`.
+    """
+    match code:
+        case [ModuleType() as module]:
+            return dict(vars(module))
+        case [Mapping() as mapping]:
+            return {str(name): value for name, value in mapping.items()}
     if not 1 <= len(code) <= 3 or not all(map(callable, code)):
         raise InputError("check takes a path, a namespace such as globals(), or one to three functions")
     namespace: dict[str, Any] = {}

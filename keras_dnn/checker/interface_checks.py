@@ -70,8 +70,8 @@ def judge_probes(interface: Interface, batch: list[Probe], is_exact: bool) -> Ch
 
 def is_our_doing(error: BaseException, interface: Interface) -> bool:
     """Tell whether an error is owed to the way in which the functions were called."""
-    if isinstance(error, KeyError) and isinstance(error.args[0], str):  # they keep their parameters otherwise
-        return not re.fullmatch(r"d?[WbZA]_?\d+", error.args[0], re.IGNORECASE)
+    if isinstance(error, KeyError) and error.args and isinstance(key := error.args[0], str):
+        return not re.fullmatch(r"d?[WbZA]_?\d+", key, re.IGNORECASE)  # the code expects other keys than ours
     if isinstance(error, AttributeError):  # it is set outside the methods that were called
         return any(error.obj is getattr(function, "__self__", 0) for function in interface.functions.values())
     return isinstance(error, MissingData | ImportError)

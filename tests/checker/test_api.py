@@ -1,3 +1,4 @@
+from collections import ChainMap
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,16 @@ def test_live_functions_and_namespaces(edited, capsys):
     assert "db3 = np.sum(dZ3, axis=1, keepdims=True) / m" in repr(result)
     assert capsys.readouterr().out == ""
     assert (np.random.get_state()[1] == before).all()
+
+
+def test_a_namespace_may_be_any_mapping(edited):
+    assert keras_dnn.check(ChainMap({}, defined(edited()))).passed
+
+
+def test_a_file_s_name_may_begin_with_a_tilde(edited, tmp_path, monkeypatch):
+    (tmp_path / "~net.py").write_text(edited())
+    monkeypatch.chdir(tmp_path)
+    assert keras_dnn.check("~net.py", timeout=PATIENT).passed
 
 
 def test_the_adapter_does_not_pass_until_it_is_filled_in():

@@ -319,3 +319,18 @@ def test_a_penalty_inside_an_adapter_is_measured(edited, check_text):
     assert "in the cost but not in the gradient" in check_text(in_cost).cause
     both = edited(".T @ h => .T @ h + 0.02 * W2", ".T @ x => .T @ x + 0.02 * W1", source=in_cost)
     assert check_text(both).passed
+
+
+def test_a_plotly_trace_is_not_taken_for_the_adapter(edited, check_text):
+    result = check_text(edited() + "import plotly.graph_objects as go\ntrace = go.Scatter(x=[1], y=[2])\n")
+    assert result.passed, result
+
+
+def test_a_key_error_without_a_key_is_a_crash(edited, check_text):
+    result = check_text(edited("m = Y.shape[1] => raise KeyError"))
+    assert result.cause.endswith("in compute_cost: KeyError"), result
+
+
+def test_a_backward_pass_that_returns_one_array_is_asked_for_a_dict(edited, check_text):
+    result = check_text(edited("return grads => return dA"))
+    assert "does not return a dict" in result.obstacle, result

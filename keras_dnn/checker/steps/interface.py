@@ -17,6 +17,7 @@ from keras_dnn.checker.crashes import ACCIDENTS
 from keras_dnn.checker.design import CLASSES, OUTPUT_NAMES, Design, Options, Probe, draw, sizes_at
 from keras_dnn.checker.names import argument_for, arguments_of, call, is_own_function, plain, required_roles
 from keras_dnn.checker.running.recorder import Event
+from keras_dnn.checker.running.stand_ins import Absent
 from keras_dnn.checker.steps.step import POINTS, CostCandidate, Outcome, TrainingStep
 from keras_dnn.checker.steps.tensors import MISSING, as_array, cached_tensors, gradients_in, named_tensors
 from keras_dnn.checker.verdict import CannotCheck, CodeLine
@@ -58,8 +59,8 @@ def find_functions(namespace: Mapping[str, Any]) -> dict[str, Function]:
 
 
 def is_adapter(value: Any) -> bool:
-    """Tell `trace(parameters, X, Y)` from NumPy's `trace`, and from a helper of that name."""
-    if not callable(value) or "numpy" in str(getattr(value, "__module__", "")):
+    """Tell `trace(parameters, X, Y)` from NumPy's `trace`, a Plotly trace and a helper of that name."""
+    if not callable(value) or isinstance(value, Absent) or "numpy" in str(getattr(value, "__module__", "")):
         return False
     return not (is_own_function(value) and 0 < len(arguments_of(value)) < 3)
 

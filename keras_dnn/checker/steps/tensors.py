@@ -48,7 +48,7 @@ def gradients_in(returned: Any, probe: Probe) -> Trace:
         found = named_tensors(part, probe) if isinstance(part, Mapping) else {}
         if found.keys() & due.keys():
             return due | {name: tensor for name, tensor in found.items() if name.startswith("d")}
-    if not returned:  # it is unfinished
+    if not isinstance(returned, np.ndarray) and not returned:  # it is unfinished
         return due
     raise CannotCheck("The backward pass does not return a dict of dW1, db1, dW2, ….")
 
