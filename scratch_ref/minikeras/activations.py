@@ -56,10 +56,12 @@ softmax = partial(keeping_logits, _softmax)
 
 
 def linear(x: Any) -> Any:
+    """Return x unchanged."""
     return x
 
 
 def leaky_relu(x: Any, negative_slope: float = 0.2) -> Any:
+    """Return x where it is positive, and negative_slope · x elsewhere."""
     return from_table("leaky_relu", reference.leaky(rounded(negative_slope)))(x)
 
 
@@ -76,11 +78,13 @@ def relu(x: Any, negative_slope: float = 0.0, max_value: Any = None, threshold: 
 
 
 def elu(x: Any, alpha: float = 1.0) -> Any:
+    """Return x where it is positive, and alpha · (exp(x) − 1) elsewhere."""
     y = from_table("elu")(x)
     return y if alpha == 1 else y * (alpha + (1 - alpha) * ops.greater(x, 0))
 
 
 def sigmoid(x: Any) -> Any:
+    """Compute 1 / (1 + exp(−x)), and keep the logits for a cross-entropy."""
     return keeping_logits(from_table("sigmoid"), x)
 
 

@@ -44,10 +44,12 @@ def as_array(item: Any) -> Any:
 
 
 def count_rows(data: Any) -> int:
+    """Return the number of examples in the data."""
     return len(flatten(data)[0])
 
 
 def take_rows(data: Any, rows: Any) -> Any:
+    """Index each array of the data along its first axis."""
     return map_nest(lambda part: None if part is None else part[rows], data)
 
 

@@ -39,10 +39,12 @@ class CallbackList:
 
 
 def hook_names(callback: object) -> list[str]:
+    """List the attributes whose names start with "on_"."""
     return [name for name in dir(callback) if name.startswith("on_")]
 
 
 def format_logs(logs: Logs) -> str:
+    """Format the scores as one line, such as `loss: 0.6931 - accuracy: 0.5000`."""
     return " - ".join(f"{name}: {value:.4f}" for name, value in logs.items())
 
 

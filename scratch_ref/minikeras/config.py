@@ -19,6 +19,7 @@ def floatx() -> str:
 
 
 def set_floatx(value: str) -> None:
+    """Set the default dtype to "float32" or "float64"."""
     global _floatx
     _floatx = float_dtype(value)
 

@@ -18,19 +18,22 @@ TRUNCATED_DEVIATION = 0.87962566  # of a standard normal distribution that is cu
 
 
 def Constant(value: Any = 0.0) -> Initializer:
+    """Return an initializer that fills a weight with `value`."""
     return lambda shape: np.full(shape, value)
 
 
 def RandomUniform(minval: float = -0.05, maxval: float = 0.05, seed: int | None = None) -> Initializer:
+    """Return an initializer that draws uniformly between `minval` and `maxval`."""
     return lambda shape: generator(seed).uniform(minval, maxval, shape)
 
 
 def RandomNormal(mean: float = 0.0, stddev: float = 0.05, seed: int | None = None) -> Initializer:
+    """Return an initializer that draws from a normal distribution."""
     return lambda shape: generator(seed).normal(mean, stddev, shape)
 
 
 def variance_scaling(scale: float, mode: str, distribution: str, seed: int | None = None) -> Initializer:
-    """Draw with the variance scale / fan, where the fan counts a layer's inputs, or averages in its units."""
+    """Return an initializer with the variance scale / fan: fan-in, or the mean of fan-in and fan-out."""
 
     def draw(shape: tuple[int, ...]) -> Array:
         fans = [prod(shape[:-2]) * size for size in shape[-2:]] or [1]  # for a Dense kernel, just its shape

@@ -79,7 +79,7 @@ class Dropout(Layer):
         float32_value("rate", rate, below=1)
         self.rate = rate
         random = config.generator(seed)
-        # An op, and a stateful one, or a trace would replay its first mask for ever.
+        # Drawing the mask is a stateful op. Otherwise a trace would replay its first mask for ever.
         self.mask = Op("mask", lambda x: draw_mask(self.rate, x.shape, random, x.dtype), stateful=True)
 
     def call(self, x: Tensor, training: bool = False) -> Any:
@@ -87,7 +87,7 @@ class Dropout(Layer):
 
 
 class Standardizing(Layer):
-    """What the normalisations share: statistics that run along `axis`, and broadcast over the rest."""
+    """The base of the normalisation layers: their statistics run along `axis`, and broadcast elsewhere."""
 
     def __init__(self, axis: Any, **common: Any) -> None:
         super().__init__(**common)
@@ -210,7 +210,7 @@ class PReLU(Layer):
 
 
 class Lambda(Layer):
-    """A layer with no weights is just a function. All those below are made this way."""
+    """Wraps a function as a layer with no weights. All the layers below are made this way."""
 
     def __init__(self, function: Any, *, kind: str = "Lambda", name: str = "", **common: Any) -> None:
         super().__init__(name=name or config.fresh_name(kind), **common)
@@ -221,31 +221,39 @@ class Lambda(Layer):
 
 
 def Activation(activation: Any, **common: Any) -> Layer:
+    """Return a layer that applies an activation, given as a name or a function."""
     return Lambda(activations.get(activation), kind="Activation", **common)
 
 
 def Softmax(axis: Any = -1, **common: Any) -> Layer:
+    """Return a layer that turns logits into probabilities along `axis`."""
     return Lambda(lambda x: activations.softmax(x, axis=tuple(flatten(axis))), kind="Softmax", **common)
 
 
 def LeakyReLU(negative_slope: float = 0.3, *, alpha: float | None = None, **common: Any) -> Layer:
+    """Return a layer that multiplies negative inputs by `negative_slope`."""
     slope = negative_slope if alpha is None else alpha  # its older name
     return Lambda(lambda x: activations.leaky_relu(x, slope), kind="LeakyReLU", **common)
 
 
 def ReLU(max_value: Any = None, negative_slope: float = 0.0, threshold: float = 0.0, **common: Any) -> Layer:
+    """Return a layer that applies `activations.relu`: max(x, 0) by default."""
     return Lambda(lambda x: activations.relu(x, negative_slope, max_value, threshold), kind="ReLU", **common)
 
 
 def ELU(alpha: float = 1.0, **common: Any) -> Layer:
+    """Return a layer that maps negative inputs to alpha · (exp(x) − 1)."""
     return Lambda(lambda x: activations.elu(x, alpha), kind="ELU", **common)
 
 
 def Rescaling(scale: Any, offset: Any = 0.0, **common: Any) -> Layer:
+    """Return a layer that computes x · scale + offset."""
     return Lambda(lambda x: x * config.rounded(scale) + config.rounded(offset), kind="Rescaling", **common)
 
 
 def Reshape(target_shape: Shape, *, kind: str = "Reshape", **common: Any) -> Layer:
+    """Return a layer that reshapes each example. One size may be −1, and is then inferred."""
+
     def reshape(x: Tensor) -> Any:
         rest = prod(x.shape[1:]) // max(abs(prod(target_shape)), 1)  # what a −1 stands for
         return ops.reshape(x, [x.shape[0], *(rest if n == -1 else n for n in target_shape)])
@@ -254,10 +262,12 @@ def Reshape(target_shape: Shape, *, kind: str = "Reshape", **common: Any) -> Lay
 
 
 def Flatten(**common: Any) -> Layer:
+    """Return a layer that turns each example into a vector."""
     return Reshape((-1,), kind="Flatten", **common)
 
 
 def Concatenate(axis: int = -1, **common: Any) -> Layer:
+    """Return a layer that joins a list of tensors along `axis`."""
     return Lambda(lambda xs: ops.concatenate(xs, axis), kind="Concatenate", **common)
 
 

@@ -27,14 +27,17 @@ def same_rank(a: Any, b: Any) -> tuple[Any, Any]:
 
 
 def residual(y_true: Any, y_pred: Any) -> Any:
+    """Compute y_pred − y_true, after matching their ranks."""
     return ops.subtract(*same_rank(y_pred, y_true))
 
 
 def mean_squared_error(y_true: Any, y_pred: Any) -> Any:
+    """Compute each example's mean of (y_pred − y_true)²."""
     return mean(ops.square(residual(y_true, y_pred)))
 
 
 def mean_absolute_error(y_true: Any, y_pred: Any) -> Any:
+    """Compute each example's mean of |y_pred − y_true|."""
     return mean(ops.abs(residual(y_true, y_pred)))
 
 
@@ -51,6 +54,7 @@ def logits_of(y_pred: Any, from_logits: bool) -> Any:
 
 
 def clipped(p: Any) -> Any:
+    """Clip probabilities away from 0 and 1, so that their logarithms are finite."""
     return ops.clip(p, EPSILON, 1 - EPSILON)
 
 
@@ -138,6 +142,7 @@ SparseCategoricalCrossentropy = partial(crossentropy_loss, sparse_categorical_cr
 
 
 def Huber(delta: float = 1.0, **common: Any) -> Loss:
+    """Return the Huber loss, which is quadratic for errors up to `delta` and linear beyond."""
     return Loss(huber, delta=delta, **common)
 
 

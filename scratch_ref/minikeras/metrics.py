@@ -49,23 +49,28 @@ class RunningMeans:
             self.finish[label] = metric.finish
 
     def add(self, label: str, values: Array, count: int) -> None:
+        """Add the mean of `values` to a running mean, with the weight `count`."""
         self.sums[label] += count * float(values.mean())
         self.counts[label] += count
 
     def result(self) -> dict[str, float]:
+        """Return each loss and metric over the batches so far."""
         means = {label: total / self.counts[label] for label, total in self.sums.items()}
         return means | {label: finish(means[label]) for label, finish in self.finish.items()}
 
 
 def binary_accuracy(y_true: Array, y_pred: Any, threshold: float = 0.5) -> Any:
+    """Tell for each output whether it is on the same side of the threshold as its 0 or 1 label."""
     return (y_pred.value > threshold) == y_true.reshape(y_pred.shape)
 
 
 def categorical_accuracy(y_true: Array, y_pred: Any) -> Any:
+    """Tell for each example whether its most probable class matches its one-hot label."""
     return y_pred.value.argmax(-1) == y_true.argmax(-1)
 
 
 def sparse_categorical_accuracy(y_true: Array, y_pred: Any) -> Any:
+    """Tell for each example whether its most probable class is its integer label."""
     return y_pred.value.argmax(-1) == y_true.reshape(y_pred.shape[:-1])
 
 
@@ -79,6 +84,7 @@ def accuracy(y_true: Array, y_pred: Any) -> Any:
 
 
 def BinaryAccuracy(name: str = "binary_accuracy", *, threshold: float = 0.5) -> Metric:
+    """Return the binary accuracy metric at this decision threshold."""
     return Metric(name, lambda y_true, y_pred: binary_accuracy(y_true, y_pred, threshold), "max")
 
 

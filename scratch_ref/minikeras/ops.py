@@ -27,6 +27,7 @@ stop_gradient = Op("stop_gradient", np.copy)
 
 
 def clip(x: Any, x_min: Any, x_max: Any) -> Any:
+    """Limit each element to the range from `x_min` to `x_max`."""
     return maximum(minimum(x, x_max), x_min)
 
 
@@ -34,6 +35,7 @@ _cast = Op("cast", lambda x, dtype: x.astype(dtype), lambda g, y, x, dtype: g.as
 
 
 def cast(x: Any, dtype: str) -> Any:
+    """Convert a tensor, an array or a number to a tensor of this dtype."""
     if not isinstance(x, Tensor):
         return Tensor(x, dtype)
     return x if x.dtype == dtype else _cast(x, dtype=dtype)
@@ -65,6 +67,7 @@ _transpose = Op("transpose", np.transpose, lambda g, y, x, axes: g.transpose(np.
 
 
 def reshape(x: Any, newshape: Any) -> Any:
+    """Give the same elements a new shape."""
     return _reshape(x, shape=tuple(newshape))
 
 
@@ -83,6 +86,7 @@ join = Op(
 
 
 def concatenate(xs: Any, axis: int = 0) -> Any:
+    """Join tensors along an existing axis."""
     return reduce(lambda a, b: join(a, b, axis=axis), xs)
 
 

@@ -52,6 +52,7 @@ def SGD(
     nesterov: bool = False,
     weight_decay: float | None = None,
 ) -> Optimizer:
+    """Return stochastic gradient descent, with optional classical or Nesterov momentum."""
     momentum = float32_value("momentum", momentum, below=1)
     return Optimizer("nesterov" if nesterov else "momentum", learning_rate, weight_decay, momentum=momentum)
 
@@ -63,6 +64,7 @@ def RMSprop(
     epsilon: float = 1e-7,
     weight_decay: float | None = None,
 ) -> Optimizer:
+    """Return RMSprop, which divides each gradient by its running root mean square."""
     return Optimizer("rmsprop", learning_rate, weight_decay, rho=rho, epsilon=epsilon)
 
 
@@ -70,10 +72,12 @@ def Adam(
     learning_rate: float = 0.001, beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-7,
     *, weight_decay: float | None = None,
 ) -> Optimizer:  # fmt: skip
+    """Return Adam: RMSprop's scaling of a moving average of the gradient, with bias correction."""
     return Optimizer("adam", learning_rate, weight_decay, momentum=beta_1, beta_2=beta_2, epsilon=epsilon)
 
 
 def AdamW(learning_rate: float = 0.001, weight_decay: float = 0.004, **rest: float) -> Optimizer:
+    """Return Adam with decoupled weight decay."""
     return Adam(learning_rate, weight_decay=weight_decay, **rest)
 
 

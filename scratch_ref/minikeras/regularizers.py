@@ -22,10 +22,12 @@ class L1L2:
 
 
 def L1(l1: float = 0.01) -> L1L2:
+    """Return the penalty l1 · Σ|x|."""
     return L1L2(l1=l1)
 
 
 def L2(l2: float = 0.01) -> L1L2:
+    """Return the penalty l2 · Σx²."""
     return L1L2(l2=l2)
 
 

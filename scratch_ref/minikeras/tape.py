@@ -221,6 +221,7 @@ def unbroadcast(g: Array, shape: tuple[int, ...]) -> Any:
 
 
 def no_second_derivative(*arrays: Array, **options: Any) -> Array:
+    """Raise an error. This stands in for the vjp of a vjp."""
     raise InputError("minikeras cannot take the gradient of a gradient")
 
 

@@ -65,6 +65,7 @@ class Graph:
 
     @property
     def edges(self) -> list[tuple[str, str]]:
+        """The graph's edges, as pairs of node names: (source, reader)."""
         return [(source, node.name) for node in self.nodes for source in node.inputs]
 
 
@@ -122,6 +123,7 @@ def is_input(x: Any) -> bool:
 
 
 def inputs_in(arguments: Any) -> list[Any]:
+    """List the arguments that a graph takes as inputs."""
     return [x for x in flatten(arguments) if is_input(x)]
 
 

@@ -47,6 +47,7 @@ def match_to_names(given: Any, names: Sequence[str]) -> list[Any]:
 
 
 def sorted_by_key(items: dict[str, Any]) -> dict[str, Any]:
+    """Return a copy of the dict with its keys in alphabetical order."""
     return dict(sorted(items.items()))
 
 

@@ -93,21 +93,25 @@ class LayerBase:
 
     @property
     def trainable_weights(self) -> list[Variable]:
+        """The weights that training changes: the trainable ones of the layers that are not frozen."""
         unfrozen = [layer for layer in self.all_layers() if self.trainable and layer.trainable]
         return [weight for layer in unfrozen for weight in layer.owned(Variable) if weight.trainable]
 
     trainable_variables = trainable_weights
 
     def get_weights(self) -> list[Array]:
+        """Return a copy of each weight's value, in the order of `weights`."""
         return [weight.numpy() for weight in self.weights]
 
     def set_weights(self, weights: list[Array]) -> None:
+        """Assign one array to each weight, in the order of `weights`."""
         if len(weights) != len(self.weights):
             raise InputError(f"{self.name} has {len(self.weights)} weights; got {len(weights)}")
         for weight, value in zip(self.weights, weights, strict=True):
             weight.assign(value)
 
     def count_params(self) -> int:
+        """Count the numbers in all weights, trainable or not."""
         return sum(weight.value.size for weight in self.weights)
 
     @property
