@@ -57,6 +57,8 @@ NORMALISED = {
 
 
 class Formula(NamedTuple):
+    """A tensor's formula, and a sentence that explains it."""
+
     text: str
     meaning: str
 

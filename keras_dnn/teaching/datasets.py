@@ -88,7 +88,7 @@ def _download_mnist() -> list[Array]:
     from keras_dnn.network.backend import keras
 
     try:
-        with redirect_stdout(sys.stderr):  # its progress bar is no result
+        with redirect_stdout(sys.stderr):  # keep its progress bar out of the lesson's output
             training, test = keras.datasets.mnist.load_data()
     except Exception as error:  # Keras raises nothing more specific
         raise OSError(

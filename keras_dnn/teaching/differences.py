@@ -99,7 +99,7 @@ def replayed_causes(attempt: Attempt, seen: dict[str, Any], first_wrong: str, ri
 
 
 def difference(got: Any, expected: Any, tolerance: float, float_error: str = "") -> str | None:
-    """Finish a sentence about one wrong part, or return None if the part is right."""
+    """Describe how one part is wrong, as in "is transposed", or return None if it is right."""
     if got is None:
         return "is None, as if a `return` were missing"
     if isinstance(expected, str):
@@ -147,13 +147,14 @@ def shape_difference(got: Array, expected: Array, tolerance: float) -> str:
 
 
 def value_difference(got: Array, expected: Array, tolerance: float) -> str:
-    """Describe wrong values. Of an array the worst element is revealed, but a single number is not."""
+    """Describe wrong values. This reveals an array's worst element, but never an expected scalar."""
     if close(-got, expected, tolerance):
         return "has the opposite sign"
     if got.any() and expected.any():
         factor = np.vdot(got, expected) / np.vdot(expected, expected)
         times = max(abs(factor), 1 / abs(factor)) if factor else 1
-        # Any two numbers differ by a factor. For a single one, only a whole factor on a fraction is evidence.
+        # Any two numbers differ by some factor. So where only one value is expected, report a factor only if
+        # it is a whole number and the expected value is not.
         is_pattern = np.unique(expected[expected != 0]).size > 1
         is_evidence = is_pattern or (abs(times - round(times)) < 1e-6 and (expected % 1).any())
         if is_evidence and times > 1 + TOLERANCE and close(got / factor, expected, tolerance):

@@ -41,7 +41,7 @@ class Example:
     threshold: float = 0.5
     whole_model: Array | None = None  # ŷ of the average, where this network is one member of several
     own_output: Array | None = None  # of the Keras model that this network was read from
-    reasons: dict[str, float] = field(default_factory=dict)  # each column's effect on the answer
+    reasons: dict[str, float] = field(default_factory=dict)  # each column's attribution to the answer
     reason_rows: Sequence[ReasonRow] = ()  # the same, between the starting value and the answer
     directions: tuple[str, str] = ("lower", "higher")  # where a negative and a positive effect push
     reasons_meaning: str = ""
@@ -59,7 +59,7 @@ class Example:
         return list(map(self.leading_input, inputs))
 
     def leading_input(self, inputs: Array) -> int:
-        """Choose one of a column's inputs to stand for it: its plain number unless 0, or else the largest."""
+        """Choose the input that stands for a column: its unbinned value unless 0, or else the largest."""
         x = self.X[:, 0]
         return int(max(inputs, key=lambda j: (self.inputs[j] == self.columns[j] and x[j] != 0, abs(x[j]))))
 
@@ -93,6 +93,7 @@ def example_for(arch: Architecture, row: int | None, seed: int) -> Example:
 
 
 def numbered_inputs(count: int) -> list[str]:
+    """Name the inputs x1, x2 and so on."""
     return [f"x{i}" for i in range(1, count + 1)]
 
 

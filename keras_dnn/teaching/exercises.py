@@ -26,7 +26,7 @@ class Mark(NotebookDisplay):
     comment: str
 
     def __bool__(self) -> bool:
-        """So that `assert mark(...)` can fail."""
+        """Tell whether the exercise was passed, so that `assert mark(...)` can fail."""
         return bool(self.passed)
 
     def __repr__(self) -> str:
@@ -34,7 +34,7 @@ class Mark(NotebookDisplay):
 
 
 class WrongAnswerError(Exception):
-    """A check found a fault that is no wrong number. The message finishes "Not yet: …"."""
+    """A learner's answer failed a check. The message is shown after "Not yet: "."""
 
 
 def require(condition: object, problem: str) -> None:

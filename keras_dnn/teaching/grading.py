@@ -101,7 +101,7 @@ def grade_notebook(path: str | Path) -> list[dict[str, Any]]:
     rows = []
     for number, names in enumerate(exercises, start=1):
         try:
-            with limited(namespace):
+            with time_limit(namespace):
                 mark = Exercises(namespace).check(names[0])
         except (TooSlowError, SystemExit) as stop:
             mark = Mark(False, f"Not yet: it does not return: {stop!r}")
@@ -141,7 +141,7 @@ def parse_cell(source: str, cell: str) -> list[ast.stmt]:
     """Parse a cell without its magics, and keep its lines where tracebacks look for them."""
     try:
         tree = ast.parse(source, cell)
-    except SyntaxError:  # only now, since a formula too may go on with `% 2` on a new line
+    except SyntaxError:  # strip magics only now: a valid expression may continue with `% 2` on a new line
         source = MAGIC.sub(r"\1pass", source)
         tree = ast.parse(source, cell)
     linecache.cache[cell] = (len(source), None, source.splitlines(keepends=True), cell)
@@ -179,17 +179,17 @@ def run_statement(statement: CellStatement, namespace: dict[str, Any]) -> str | 
     """Run a statement, and return its error if it has one."""
     functions = {name: namespace[name] for name in statement.sets if callable(namespace.get(name))}
     try:
-        with limited(namespace):
+        with time_limit(namespace):
             exec(statement.code, namespace)
     except (Exception, TooSlowError, SystemExit) as error:
         return f"{type(error).__name__}: {error}"
-    # Trying out an answer with `cost = cost(A, Y)` does not withdraw it.
+    # Restore a function that the student overwrote with its result, as in `cost = cost(A, Y)`.
     namespace |= {name: function for name, function in functions.items() if not callable(namespace.get(name))}
     return None
 
 
 @contextmanager
-def limited(namespace: dict[str, Any]) -> Iterator[None]:
+def time_limit(namespace: dict[str, Any]) -> Iterator[None]:
     """Discard what the student's code prints, and stop it after SECONDS of CPU time."""
     used = 0.0
     last = time.process_time()

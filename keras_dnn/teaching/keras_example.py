@@ -54,9 +54,8 @@ def keras_example(
     if not all(np.isfinite(array).all() for array in (X, *parameters.values())):
         raise InputError("The model's weights hold NaN or infinity. keras_dnn.diagnose looks for the cause.")
     inputs = list(cells) if len(cells) == len(X) else numbered_inputs(len(X))
-    return Example(
-        arch, parameters, X, Y, inputs, classes, " ".join([origin, *notes]), cells, own_output=output
-    )
+    origin = " ".join([origin, *notes])
+    return Example(arch, parameters, X, Y, inputs, classes, origin, cells, own_output=output)
 
 
 def split_off_target(data: Any, target: Any, width: int, reading: dict[str, Any]) -> tuple[Any, Any]:
@@ -82,7 +81,7 @@ def split_off_target(data: Any, target: Any, width: int, reading: dict[str, Any]
 
 
 def as_array(values: Any, dtype: type | None, what: str) -> Array:
-    """Convert to an array, or raise an InputError that names `what` could not be converted."""
+    """Convert to an array, or raise an InputError that calls the values `what`."""
     try:
         return np.asarray(values, dtype)
     except (TypeError, ValueError) as error:

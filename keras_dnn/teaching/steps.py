@@ -197,6 +197,7 @@ def answer(example: Example, output: Array, decision: str | None = None) -> str:
 
 
 def format_column(column: Array) -> str:
+    """Format the first values of a column vector, separated by commas."""
     shown = ", ".join(f"{value:.7g}" for value in column[:SHOWN_IN_FULL, 0])
     return f"{shown}, …" if len(column) > SHOWN_IN_FULL else shown
 

@@ -88,7 +88,7 @@ def table_example(
 
 
 def with_reasons(example: Example, model: TableModel, features: pd.DataFrame) -> Example:
-    """Add the sum from the starting value to the answer: the largest effects in `predict`'s order."""
+    """Add the row's largest attributions, by integrated gradients, in the order that `predict` lists them."""
     attributions = integrated_gradients(model, features)
     effects = attributions.effects.iloc[0]
     support = pd.Series(attributions.support[0], effects.index)

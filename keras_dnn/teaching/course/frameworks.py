@@ -14,7 +14,7 @@ from keras_dnn.teaching.exercises import require
 from scratch_ref import minikeras
 from scratch_ref.activations import sigmoid
 
-# Each step's name, function and inputs. Only x and w are no constants.
+# Each step's name, function and inputs. x and w are the only inputs that are not constants.
 PROGRAM = [
     ("root", np.sqrt, ["two"]),
     ("scale", np.exp, ["root"]),
@@ -100,7 +100,7 @@ def check_matmul(matmul: Any, add_bias: Any, Box: Any, tape: Any) -> Iterator[At
 
 
 def check_network_cost(network_cost: Any, gradient: Any, Box: Any) -> Iterator[Attempt]:
-    """Hold the cost and the tape's gradients against the hand-written ones, at two depths."""
+    """Compare the cost and the tape's gradients with the hand-written ones, at two depths."""
     for net in (SmallNetwork(2, 4, 1), SmallNetwork(2, 5, 4, 1)):
         boxes = {name: Box(values) for name, values in net.parameters.items()}
         J = network_cost(boxes, Box(net.X), net.Y)

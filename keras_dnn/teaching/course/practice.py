@@ -1,6 +1,6 @@
 """The checks of notebooks 7 and 8: optimizers, regularisation, and an honest score.
 
-They use NumPy alone, which starts at once. Notebook 7 then holds each answer against Keras.
+They use NumPy alone, which starts at once. Notebook 7 then compares each answer with Keras.
 """
 
 from collections.abc import Iterator
@@ -172,7 +172,7 @@ def check_paired_difference(paired_difference: Any) -> Iterator[Attempt]:
 
 
 def check_choose(choose: Any) -> Iterator[Attempt]:
-    """Offer networks that are level with the best, and smaller ones that are steadily behind it."""
+    """Offer networks that tie with the best, and smaller ones that are steadily behind it."""
     best = np.array([0.2, 0.3, 0.4, 0.5])
     scatter = np.array([0.02, -0.02, 0.02, -0.02])
     losses = {

@@ -24,8 +24,8 @@ from scratch_ref import (
 )
 from scratch_ref.notation import Array, Parameters
 
-STARTS = 3  # seeds for each setting: more tell a lead from luck better, and take longer
-CLEAR_LEAD = 0.01  # in accuracy: a smaller margin finds more leads, and more of them are luck
+STARTS = 3  # seeds for each setting; more would separate a real difference from noise better, but take longer
+CLEAR_LEAD = 0.01  # the least difference in accuracy that counts; a smaller one is often noise
 FLAT = 1e-6  # a slope that lets no gradient through
 FAIRNESS = (
     f"Each rate gets {STARTS} starts. Half of the held-out examples choose the rate, and the other half "

@@ -19,7 +19,7 @@ from keras_dnn.teaching.lessons.results import Curves, Lesson, Table
 from scratch_ref import Architecture, Examples, Settings
 from scratch_ref.notation import Array
 
-GENTLER = 30  # the second run's rate is this many times lower
+RATE_DIVISOR = 30  # the second run's rate is this many times lower
 
 
 def track_dead_units(
@@ -66,7 +66,7 @@ def run(
     """Count dead units at a high rate, at a lower one, and with another activation."""
     data = held_out_digits(lab.seed)
     remedy = "relu" if activation == "leaky_relu" else "leaky_relu"
-    cases = [(activation, learning_rate), (activation, learning_rate / GENTLER), (remedy, learning_rate)]
+    cases = [(activation, learning_rate), (activation, learning_rate / RATE_DIVISOR), (remedy, learning_rate)]
     lab.plan(len(cases))
 
     rows: Table = {}

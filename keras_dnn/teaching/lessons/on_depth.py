@@ -24,7 +24,7 @@ from scratch_ref import Architecture, Settings
 from scratch_ref.notation import Array
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
-PATIENCE = 4  # times the epochs, for the shallowest network's second chance
+EPOCH_FACTOR = 4  # the shallowest network is trained again for this many times the epochs
 
 
 def same_size(depth: int, width: int, activation: str) -> Architecture:
@@ -67,7 +67,9 @@ def depth_findings(sweeps: dict[str, Sweep], longer: Sweep, rates: Sequence[floa
 
     shallow = next(iter(sweeps))
     verdict = depth_verdict(scores, longer.scores())
-    findings.append(f"With {PATIENCE} times the epochs, {shallow} scores {longer.accuracy():.1%}. {verdict}")
+    findings.append(
+        f"With {EPOCH_FACTOR} times the epochs, {shallow} scores {longer.accuracy():.1%}. {verdict}"
+    )
 
     dead_runs = column(rows, "runs_with_a_dead_layer")
     if hurt := [f"{count} of {name}" for name, count in dead_runs.items() if count]:
@@ -102,7 +104,9 @@ def run(
         dead_runs = runs_with_a_dead_layer(arch, sweeps[name], data[0].X)
         rows[name] = {"parameters": arch.size, **sweeps[name].row, "runs_with_a_dead_layer": dead_runs}
     shallow = next(iter(networks))
-    longer = lab.sweep(shapes[0], data, replace(settings, epochs=PATIENCE * epochs), [sweeps[shallow].rate])
+    longer = lab.sweep(
+        shapes[0], data, replace(settings, epochs=EPOCH_FACTOR * epochs), [sweeps[shallow].rate]
+    )
 
     by_rate = {name: [sweep.accuracy(rate) for rate in rates] for name, sweep in sweeps.items()}
     return Lesson(
@@ -110,7 +114,7 @@ def run(
         f"for {epochs} epochs. {FAIRNESS}",
         {
             "shape": rows,
-            "longer": {shallow: {"epochs": PATIENCE * epochs, "held_out_accuracy": longer.accuracy()}},
+            "longer": {shallow: {"epochs": EPOCH_FACTOR * epochs, "held_out_accuracy": longer.accuracy()}},
         },
         depth_findings(sweeps, longer, rates, rows),
         [

@@ -19,7 +19,7 @@ from keras_dnn.teaching.lessons.results import Lesson, Table
 from scratch_ref import Settings
 
 RATES = (0.001, 0.01, 0.1, 0.3, 1, 3, 10)
-GUESSING = np.log(10)  # the loss of giving each digit a tenth
+CHANCE_LOSS = np.log(10)  # the loss of giving each digit a tenth
 
 
 def rate_findings(sweep: Sweep, epochs: int) -> list[str]:
@@ -82,7 +82,7 @@ def run(
         {"rate": rows},
         rate_findings(sweep, epochs),
         [
-            loss_plot("Training loss, first start", epochs, curves, top=1.5 * GUESSING),
+            loss_plot("Training loss, first start", epochs, curves, top=1.5 * CHANCE_LOSS),
             accuracy_plot("Each start", scores, "rate"),
         ],
     )

@@ -18,7 +18,7 @@ CURVATURE = np.array([[0.25], [25]])  # along the valley, and across it
 STRAIGHT = np.eye(2)
 TURNED = np.array([[1, -1], [1, 1]]) / sqrt(2)  # a rotation by 45°
 PROBES = ((1, 1), (1e-6, 1), (1e-6, 20))  # the gradients and steps at which Keras meets the textbook
-FAR = 1e6  # a walk that gets here has blown up
+MAX_WEIGHT = 1e6  # a diverging path is clipped here, so that its cost stays finite
 
 
 def valley(w: Array) -> Array:
@@ -36,12 +36,15 @@ def walk(name: str, rate: float, starts: Array, steps: int, turn: Array = STRAIG
     optimizer = OPTIMIZERS[name](Settings(optimizer=name), w)
     for _ in range(steps):
         optimizer.step(turn @ (CURVATURE * path[-1]), rate)
-        path.append((turn.T @ w).clip(-FAR, FAR))
+        path.append((turn.T @ w).clip(-MAX_WEIGHT, MAX_WEIGHT))
     return np.stack(path, axis=1)
 
 
 def final_cost(path: Array) -> float:
-    """Return the highest cost of the last ten steps, so that swinging through the bottom is not arriving."""
+    """Return the highest cost of the last ten steps, as a median over the starts.
+
+    The last step alone would flatter an optimizer that oscillates through the minimum.
+    """
     return float(np.median(valley(path[:, 1:][:, -10:]).max(axis=0)))
 
 

@@ -15,7 +15,7 @@ FEW_ROWS = 200
 HELD_OUT = 1000
 L2 = 0.01
 DROPOUT = 0.6
-CLEARLY = 1.1  # a loss must be this many times another to count as worse, and not as noise
+WORSE_RATIO = 1.1  # a loss must be this many times another to count as worse, and not as noise
 
 
 def remedy_findings(rows: Table, by_draw: dict[str, Array], training_loss: Array) -> list[str]:
@@ -25,11 +25,11 @@ def remedy_findings(rows: Table, by_draw: dict[str, Array], training_loss: Array
     """
     plain = rows["none"]
     final = {name: losses[:, -1] for name, losses in by_draw.items()}
-    overfitted = np.sum(final["none"] > CLEARLY * by_draw["none"].min(axis=1))
+    overfitted = np.sum(final["none"] > WORSE_RATIO * by_draw["none"].min(axis=1))
     ending = "."
     if overfitted and training_loss[-1] < training_loss[0]:
         ending = ": the network was learning its rows by heart."
-    helped = [name for name in ("L2", "dropout") if (CLEARLY * final[name] < final["none"]).all()]
+    helped = [name for name in ("L2", "dropout") if (WORSE_RATIO * final[name] < final["none"]).all()]
     findings = [
         f"Left alone, the network's training loss ended at {plain['training_loss']:.2g}. "
         f"Its held-out loss was lowest at epoch {plain['best_epoch']}, at {plain['best_held_out_loss']:.2f}, "

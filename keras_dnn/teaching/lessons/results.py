@@ -119,6 +119,7 @@ class Lesson(NotebookDisplay):
 
 
 def format_number(value: float | None) -> str:
+    """Format a table's cell: to four significant digits, or as a whole number from 1,000 on."""
     if value is None:
         return "-"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
