@@ -22,9 +22,14 @@ DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 MAX_LINKS = 40  # Linux gives up on a chain of symbolic links at the same length
 
 
+def expand_home(path: AnyPath) -> Path:
+    """Expand a leading ~. Unlike `Path.expanduser`, this accepts a file name such as ~draft.csv."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def resolve_path(path: AnyPath) -> Path:
     """Return the absolute path, with ~ expanded and symbolic links resolved."""
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (pathlib raises on ~name.csv)
+    return Path(os.path.realpath(expand_home(path)))
 
 
 def check_output(path: AnyPath, *inputs: AnyPath | None) -> None:
@@ -57,7 +62,8 @@ def _file_descriptor(path: AnyPath) -> int | None:
 
 def is_stream(path: AnyPath) -> bool:
     """Tell whether this is a pipe, a device or an open descriptor. These must never be replaced."""
-    return _file_descriptor(path) is not None or Path(path).is_fifo() or Path(path).is_char_device()
+    path = expand_home(path)
+    return _file_descriptor(path) is not None or path.is_fifo() or path.is_char_device()
 
 
 @contextmanager
@@ -70,7 +76,7 @@ def writing(path: AnyPath) -> Iterator[IO[bytes]]:
         with open(descriptor, "wb", closefd=False) as stream:
             yield stream
     elif is_stream(path):
-        with Path(path).open("wb") as stream:
+        with expand_home(path).open("wb") as stream:
             yield stream
     else:
         with atomic_write(path) as draft, draft.open("wb+") as stream:

@@ -130,6 +130,18 @@ def by_draft(path):
 
 @posix
 @pytest.mark.parametrize("write", [by_stream, by_draft])
+def test_a_pipe_named_with_a_tilde_is_not_replaced(tmp_path, monkeypatch, write):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        write("~/pipe")
+        assert pipe.is_fifo()
+        assert reader.read() == b"later"
+
+
+@posix
+@pytest.mark.parametrize("write", [by_stream, by_draft])
 def test_a_log_that_the_shell_appends_to_is_kept(earlier, write):
     with earlier.open("a") as log:
         link = earlier.with_name("stdout")  # as /dev/stdout is

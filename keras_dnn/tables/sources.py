@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 
 from keras_dnn.errors import InputError, Notice, Option
+from keras_dnn.files import expand_home
 from keras_dnn.tables.blocks import Block
 from keras_dnn.tables.delimited import read_delimited
 from keras_dnn.tables.layout import Layout, ReadOptions
@@ -56,7 +56,7 @@ def _read(source: Source, options: ReadOptions, stack: ExitStack) -> tuple[Layou
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"Give the path of a file, or a DataFrame; got a {type(source).__name__}.")
 
-    path = Path(source).expanduser()
+    path = expand_home(source)
     if str(source) == "-":
         stream: Any = sys.stdin.buffer
     elif path.is_dir():

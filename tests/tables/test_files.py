@@ -97,6 +97,14 @@ def test_standard_input_stays_open(monkeypatch):
     assert not sys.stdin.closed
 
 
+def test_a_name_may_start_with_a_tilde_that_means_no_home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~prices.csv").write_text(CLEAN, encoding="utf-8")
+    assert read_table("~prices.csv").rows == 4
+    with pytest.raises(FileNotFoundError, match="There is no file"):
+        read_table("~absent.csv")
+
+
 def test_another_encoding_must_be_named(read, again):
     content = "开盘,收盘\n5.5,6\n7.5,3\n".encode("gbk")
     for wrong in (None, "ascii", "utf-16", "klingon", "zip"):
