@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keras_dnn.cli.console import printable
+from keras_dnn.tables.strings import concat, matches
 
 # A spreadsheet runs a cell that matches FORMULA. Those that also match HARMLESS are left as they are.
 FORMULA = r"^[\t\r]|^[\s\x{a0}]*[=+\-@＝＋－＠]"
@@ -59,12 +60,10 @@ def _escape(cells: pa.Array) -> tuple[pa.Array, int]:
     An apostrophe in front tells a spreadsheet that a cell is text.
     """
     cells = cells.fill_null("")
-    is_formula = pc.and_not(
-        pc.match_substring_regex(cells, FORMULA), pc.match_substring_regex(cells, HARMLESS)
-    )
-    cells = pc.if_else(is_formula, pc.binary_join_element_wise("'", cells, ""), cells)
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(cells, NEEDS_QUOTES), quoted, cells), is_formula.true_count
+    is_formula = matches(cells, FORMULA) & ~matches(cells, HARMLESS)
+    cells = pc.if_else(is_formula, concat("'", cells), cells)
+    quoted = concat('"', pc.replace_substring(cells, '"', '""'), '"')
+    return pc.if_else(matches(cells, NEEDS_QUOTES), quoted, cells), int(is_formula.sum())
 
 
 def _join(cells: pa.Array, separator: str) -> str:

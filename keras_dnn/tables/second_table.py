@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from keras_dnn.tables.levels import MISSING_VALUE
 from keras_dnn.tables.names import fold
-from keras_dnn.tables.strings import matches
+from keras_dnn.tables.strings import matches, rows_matching
 
 VALUE = r"^\W*\d"  # how a number or a date starts
 STARTS_WITH_YEAR = r"^\s*(1[5-9]|20)\d\d"
-SAMPLE_ROWS = 20  # that show what a table's columns hold. With more, a short table would not stand out.
+SAMPLE_ROWS = 20  # the rows by which a table's columns are judged; more would overlook a short table
 
 
 def find_second_table(
@@ -32,9 +32,7 @@ def find_second_table(
 
     top = cells.take(rows[:SAMPLE_ROWS])
     numeric = [i for i, column in enumerate(top.columns) if matches(column, VALUE).mean() > 0.5]
-    have_values = np.zeros(len(cells), bool)
-    for i in numeric:
-        have_values |= matches(cells[i], VALUE)
+    have_values = rows_matching(cells.select(numeric), VALUE)
     for start in starts[~have_values[rows[starts]] & have_values[rows[starts + 1]]]:
         names = [fold(column[rows[start]].as_py() or "") for column in cells.columns]
         if names == [fold(cell) for cell in header]:

@@ -21,6 +21,14 @@ def any_match(words: pa.Array, pattern: str) -> bool:
     return bool(matches(words, pattern).any())
 
 
+def rows_matching(table: pa.Table, pattern: str) -> Mask:
+    """Flag the rows in which the regular expression is found in any cell."""
+    found = np.zeros(len(table), bool)
+    for column in table.columns:
+        found |= matches(column, pattern)
+    return found
+
+
 def is_in(words: pa.Array, *choices: str) -> Mask:
     """Flag the words that equal one of the choices."""
     return np.asarray(pc.is_in(words, pa.array(choices, pa.string())))

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 
 from keras_dnn.tables.cells import Cells
 from keras_dnn.tables.numbers import read_numbers
-from keras_dnn.tables.strings import Floats, Mask, matches
+from keras_dnn.tables.strings import Floats, Mask, matches, rows_matching
 
 TOTAL = r"(?i)\b(sub)?total[se]?\b|\bsum\b|summe\b|\bsomme\b|gesamt"
 SUMMARY = rf"{TOTAL}|^\s*(average|mean|median|count|mittelwert|durchschnitt|moyenne):?\s*$"
 ROUNDING = 0.01  # the terms may have been rounded after they were added
 MIN_TERMS = 5  # with fewer, an unlabelled row can be the sum of the others by chance
 MANY_TERMS = 100  # a number above the sum of so many is a total that began in an earlier block
-# An ordinary table is cleared on this much of it. More would slow down the reading of every table.
+# Only this much of a table is searched for a first sign of totals. More would slow down every table.
 SEARCHED_COLUMNS = 50
 SAMPLE_ROWS = 300
 
@@ -26,7 +26,7 @@ def count_totals(cells: pa.Table) -> int:
     """Count the rows at the end that sum up the rest: a total, and any such as "Average" beside it."""
     cells = cells.select(range(min(cells.num_columns, SEARCHED_COLUMNS)))
     tail = cells[-SAMPLE_ROWS:]
-    summaries = np.logical_and.accumulate(_has_label(tail, SUMMARY)[::-1]).sum()
+    summaries = np.logical_and.accumulate(rows_matching(tail, SUMMARY)[::-1]).sum()
     count = max(int(summaries), 1)
     if len(tail) < count + 2:
         return 0
@@ -93,7 +93,7 @@ def _are_totals(cells: pa.Table, numbers: Floats, rows: list[int]) -> bool:
     adds_up = (_is_close(totals, sums) | began_earlier).all(axis=1)
     is_summed = adds_up & totals.any(axis=1)
 
-    has_label = _has_label(cells, TOTAL)
+    has_label = rows_matching(cells, TOTAL)
     if has_label[rows].all() and not has_label[is_data].any():
         return bool((is_summed & (term_count > 1)).any())
     may_be_sums = adds_up & numbers.any(axis=1)  # a column of words adds up too, as zeros
@@ -115,15 +115,10 @@ def _looks_like_data(column: pa.ChunkedArray, is_data: Mask) -> bool:
     return bool(pc.any(pc.is_in(suspects, shapes.filter(is_data).unique())).as_py())
 
 
-def _has_label(cells: pa.Table, pattern: str) -> Mask:
-    """Flag the rows in which some cell matches the pattern."""
-    return np.asarray(np.any([matches(column, pattern) for column in cells.columns], axis=0))
-
-
 def _are_marked(cells: pa.Table) -> Mask:
     """Flag the rows with a word for a total, or with a blank in a column that is mostly filled."""
     blanks = [np.asarray(column.is_null()) for column in cells.columns if 2 * column.null_count < len(column)]
-    return np.asarray(np.any([_has_label(cells, TOTAL), *blanks], axis=0))
+    return np.asarray(np.any([rows_matching(cells, TOTAL), *blanks], axis=0))
 
 
 def _is_close(values: Floats, sums: Floats) -> Mask:
