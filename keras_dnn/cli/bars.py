@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from keras_dnn.cli.console import notice, stderr
 
-QUIET_SECONDS = 15  # between two lines in a log: fewer show life sooner, and more keep the log short
+QUIET_SECONDS = 15  # the least time between two lines in a log; a longer one keeps the log shorter
 
 
 @contextmanager

@@ -66,7 +66,7 @@ class Flag(NamedTuple):
 class Group(NamedTuple):
     """Related flags, which `--help` shows in one panel."""
 
-    title: str  # of its panel in --help
+    title: str  # the panel's heading
     flags: Mapping[str, Flag]  # by the library's keyword
 
     def only(self, *keywords: str) -> "Group":
@@ -103,7 +103,10 @@ class Group(NamedTuple):
 
 
 def takes(**groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add groups of flags to a command. With `takes(reading=FILE)`, its argument `reading` holds FILE's."""
+    """Add groups of flags to a command.
+
+    With `takes(reading=FILE)`, the command's argument `reading` is a dict of the FILE flags that were set.
+    """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)

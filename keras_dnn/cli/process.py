@@ -44,7 +44,8 @@ def exit_quietly_on_signal() -> Iterator[None]:
         if any(caller.f_code in LOADING_EXTENSION for caller, _ in traceback.walk_stack(frame)):
             resend()  # a compiled module that is cut short as it loads prints a traceback by itself
         elif number == signal.SIGINT or not isinstance(sys.exception(), KeyboardInterrupt):
-            raise KeyboardInterrupt  # a closing terminal signals twice, which must not stop the clean-up
+            # A closing terminal signals twice, so only Ctrl-C may interrupt a clean-up that has begun.
+            raise KeyboardInterrupt
 
     def resend() -> None:
         threading.Timer(0.01, _thread.interrupt_main, received[:1]).start()

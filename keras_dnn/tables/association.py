@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from keras_dnn.tables.strings import Floats
 
 SAMPLE_ROWS = 2000  # more rows find weaker effects, and take longer
-SMOOTHING = 4  # rows' worth of pull towards the overall mean, so that a rare token counts for little
+SMOOTHING = 4  # the prior's weight in rows, which shrinks a rare token's mean towards the overall mean
 MIN_SPELLING_ROWS = 5  # a rarer spelling is too easily unusual by chance
-SIGNIFICANCE = 0.001  # a larger one would keep more mere typing habits apart as levels
+SIGNIFICANCE = 0.001  # with a larger one, more spellings would stay separate levels by chance
 
 
 def are_classes(values: pd.Series) -> bool:

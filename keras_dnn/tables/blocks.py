@@ -70,7 +70,7 @@ def gather_columns(
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow casts without Python's lock
         for block, is_last in _enlarge(blocks):
             columns = block.cells.columns
-            if parts or not is_last:  # a table of one block is too short to gain
+            if parts or not is_last:  # a table of one block is too short to be worth packing
                 columns = list(pool.map(pack, columns, as_text))
             parts.append(columns)
             lines.append(block.lines)
@@ -81,13 +81,16 @@ def gather_columns(
 def keep_data_rows(blocks: Iterator[Block], layout: Layout, options: ReadOptions) -> Iterator[Block]:
     """Yield the blocks without notes, totals, repeated headers, empty rows and any second table.
 
-    What the last rows of a block are depends on what follows them, so they are moved into the next block.
+    Whether a block's last rows are data depends on what follows, so they are carried over to the next block.
     """
-    min_subtotals = 2  # in the first block. Later ones need 1 if it had any, and are not searched if not.
+    # The first block must show two subtotals, and later ones one. After a block with none, the search ends.
+    min_subtotals = 2
     block = next(blocks, None)
     while block is not None:
         filled_cells = _count_filled(block)
-        end = None if options.all_rows else find_second_table(*block[:2], filled_cells, layout.header)
+        end = None
+        if not options.all_rows:
+            end = find_second_table(block.cells, block.lines, filled_cells, layout.header)
         if end:
             block = _first_table(block, end, layout.place)
             filled_cells = filled_cells[:end]
@@ -115,7 +118,7 @@ def keep_data_rows(blocks: Iterator[Block], layout: Layout, options: ReadOptions
         if following is None:
             end = _end_of(is_filled)
         else:
-            # The rows after the last subtotal wait for theirs, and sparse rows wait for the data below.
+            # Carry over the rows of an unfinished group, or else the sparse rows, which may be titles.
             end = _end_of(is_subtotal) or _end_of(is_data) or _end_of(is_filled)
             if len(following.lines) <= MANY_TERMS < len(block.lines) and not is_subtotal.any():
                 end = max(end - MANY_TERMS, 0)  # a short last block needs rows to compare its total with

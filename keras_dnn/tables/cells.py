@@ -69,7 +69,7 @@ class Cells:
 
     @cached_property
     def plain(self) -> Floats | None:
-        """The rows as floats, if all are written as a program would write them."""
+        """The rows as floats, or None unless all are bare numbers, without units or thousands marks."""
         if self.is_duration:
             return np.asarray(np.asarray(self.array) / np.timedelta64(1, "s"))
         if not self.is_text:
@@ -99,7 +99,7 @@ class Cells:
 
     @property
     def written(self) -> pa.Array:
-        """The rows as untouched text."""
+        """The rows as text, exactly as they were written."""
         return self.array.fill_null("") if self.is_text else self.spellings.take(self.codes)
 
     @property
@@ -109,17 +109,18 @@ class Cells:
 
     @cached_property
     def are_codes(self) -> bool:
-        """Whether these look like codes, and not merely by a stray leading zero among many measurements."""
-        if not self.look_like_codes:
+        """Whether these are codes: `may_be_codes` holds, and not just for a few zero-padded measurements."""
+        if not self.may_be_codes:
             return False
         rows = len(self.array)
         padded_rows = self.counts[matches(self.words, r"^0\d+$")].sum()
         is_stray = 0 < padded_rows <= max(1, rows / 100) and len(self.counts) > 10
         have_one_length = len(pc.utf8_length(self.words).drop_null().unique()) == 1
-        return bool(not is_stray or (have_one_length and 2 * len(self.counts) <= rows))  # as postcodes do
+        are_like_postcodes = have_one_length and 2 * len(self.counts) <= rows
+        return bool(not is_stray or are_like_postcodes)
 
     @cached_property
-    def look_like_codes(self) -> bool:
+    def may_be_codes(self) -> bool:
         """Whether these are whole numbers with leading zeros, or repeated ones too long for a float."""
         values = self.plain
         if values is None:
@@ -128,7 +129,8 @@ class Cells:
             return False
         if np.fmax.reduce(values, initial=0) >= MAX_EXACT_INTEGER and 2 * len(self.counts) <= len(values):
             return any_match(self.words, r"^\d{16,24}$")
-        # Searching is slow, so first see if the text is any longer than its digits, and which cells sort low.
+        # Searching for leading zeros is slow. There are none if the text is no longer than the numbers'
+        # digits, and otherwise only the cells that sort before "1" can have one.
         if not self.is_text or pc.sum(pc.binary_length(self.array)).as_py() == _count_digits(values):
             return False
         suspects = (values > 0) & np.asarray(pc.less(self.array, "1").fill_null(False))
@@ -216,7 +218,7 @@ def pack_numbers(array: pa.ChunkedArray) -> pa.ChunkedArray:
         return array
     is_exact = np.fmax.reduce(np.abs(cells.plain), initial=0) < MAX_EXACT_INTEGER
     is_unambiguous = cells.shows_points or not pc.any(pc.match_substring(array, ".")).as_py()
-    if is_exact and is_unambiguous and not cells.look_like_codes:
+    if is_exact and is_unambiguous and not cells.may_be_codes:
         return pa.chunked_array([cells.plain])
     return array
 

@@ -1,4 +1,4 @@
-"""Settle what a date may leave unsaid: its century, and its offset from UTC."""
+"""Infer the century of two-digit years, and keep time zones consistent between training and prediction."""
 
 from dataclasses import replace
 from datetime import date
@@ -31,7 +31,7 @@ def with_century(column: Column, cells: Cells) -> tuple[Column, tuple[Notice, ..
     gap = int(gaps[widest])
     first = int(years[widest])
     last = first + 100 - gap
-    # Years may run on from about now, as the ends of loans do. Any others far ahead belong to the past.
+    # Years far in the future move back a century, unless they start about now, as the due dates of loans do.
     is_due = widest == 0 and abs(first - this_year) < NEAR_FUTURE
     if last > this_year + NEAR_FUTURE and not is_due:
         first -= 100
@@ -59,8 +59,12 @@ def with_offsets(column: Column, cells: Cells) -> Column:
     return replace(column, utc_offsets=tuple(np.unique(offsets).astype(int).tolist()))
 
 
-def on_training_clock(column: Column, cells: Cells, times: Times) -> tuple[Times, tuple[Notice, ...]]:
-    """Make the same local time the same value, whether or not it comes with an offset as in training."""
+def align_time_zone(column: Column, cells: Cells, times: Times) -> tuple[Times, tuple[Notice, ...]]:
+    """Shift times so that a local time gets the value that it had in training.
+
+    Times with an offset are stored in UTC, and those without as they are written. So a shift is needed where
+    training had offsets and these cells have none, or the reverse.
+    """
     trained = column.utc_offsets
     if trained is None:
         return times, ()

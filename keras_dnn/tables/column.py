@@ -35,10 +35,10 @@ class Column:
     strays: tuple[int, ...] = ()  # the checksum of each word that training met among numbers or dates
     exact_spelling: bool = False  # `Aa` and `aa` are two levels
     boolean: bool = False  # yes, true and 1 are the same value
-    unit: str = ""  # what stood beside the numbers: "$", "%", "kg"
+    unit: str = ""  # the numbers' unit: "$", "%", "kg"
     decimal: str = ""  # the decimal mark, where the numbers showed it
     grouped: bool = False  # the numbers had thousands marks
-    separator: str = ""  # of the file that showed those marks
+    separator: str = ""  # the training file's field separator, as a sign of its locale
     date_format: str = ""  # such as "d/m/y", where day or month came first
     last_year: int | None = None  # the latest year that two digits can stand for; None for 2068
     utc_offsets: tuple[int, ...] | None = None  # those seen in training, in seconds; None if unknown
@@ -46,7 +46,7 @@ class Column:
     labels: tuple[str, ...] = ()  # of a target: its classes, in order and as they were spelled
     period: int = 0  # the length of the numbers' cycle: 86,400 seconds for a time of day
     format: str = ""  # its entry in FORMATS; blank for the plain number or date
-    caption: str = ""  # what stood under its name, in a row of units
+    caption: str = ""  # its cell in the row of units under the header
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:

@@ -82,7 +82,7 @@ class Splitter:
 
     texts: Iterator[str]
     dialect: Dialect
-    fields: int  # in a usual row
+    fields: int  # the number of fields in a usual row
     width: int  # the fields that are columns; any others come from a trailing separator
     line: int  # the number of the next line
     is_ragged: bool = False  # short rows have been seen more than once
@@ -149,8 +149,8 @@ class Splitter:
         filled = {line: row for line, row in rows.items() if filled_length(row)}
         notices += self._check_short_rows(filled)
         yield Block.of(list(rows.values()), list(rows), self.width)._replace(notices=notices)
-        # `keep_data_rows` reads ahead, so it gets here before it passes the block on, unless a second table,
-        # which may be wider, has ended the reading.
+        # Check only after the yield, because a second table, which may be wider, ends the reading there.
+        # Otherwise `keep_data_rows` reads ahead, so the error still comes before it passes the block on.
         self._check_long_rows(filled)
 
     def _cut_remarks(self, rows: dict[int, list[str]]) -> tuple[Notice, ...]:
@@ -166,8 +166,8 @@ class Splitter:
     def _check_long_rows(self, rows: dict[int, list[str]]) -> None:
         """Refuse a row with too many fields, unless its extra, empty field is a trailing separator."""
         # It is one if several rows have it, and if it cannot be an empty last cell that was shifted.
-        is_habit = sum(len(row) > self.fields for row in rows.values()) > 1
-        may_trail = is_habit and not any(
+        is_repeated = sum(len(row) > self.fields for row in rows.values()) > 1
+        may_trail = is_repeated and not any(
             len(row) == self.fields and filled_length(row) < self.width for row in rows.values()
         )
         for line, row in rows.items():

@@ -18,7 +18,7 @@ from keras_dnn.tables.layout import filled_length
 from keras_dnn.tables.names import fold
 
 SEPARATORS = "\t;|,"  # a tie goes to the first, because commas also occur inside values
-SAMPLE_CHARACTERS = 100_000  # more give a surer guess, and a slower start
+SAMPLE_CHARACTERS = 100_000  # a larger sample gives a surer guess, and a slower start
 FRAMING = re.compile(r"```.*|\+?-+(\+-+)+\+?|\(\d+ rows?\)")  # from Markdown and SQL shells
 PADDED_NUMBERS = re.compile(r"(?m)^[ \t]*-?[\d.]+  +-?[\d.]+\s")
 COMMENTS = re.compile(r'("?#.*)\n+("?#.*\n+)++(?=(.+))')  # the first, the last, and the line below

@@ -25,8 +25,8 @@ class Format(NamedTuple):
     """One way to write a number or a date."""
 
     kind: str
-    reason: str  # the reason that a column of this format gives
-    sign: str  # a pattern that some cell must show for the format to be tried
+    reason: str  # becomes `Column.reason`
+    pattern: str  # a regular expression that some cell must match for the format to be tried
     parse: Callable[[pa.Array], Any]  # turns words into Numbers or Dates
     learn: Callable[[Column, Cells], Column | None]  # completes the Column; None rules the format out
     placeholder: str = ""  # a pattern for the format's own way to leave a value out
@@ -172,9 +172,8 @@ def read_both_ways(column: Column, cells: Cells) -> Readings:
         is_allowed = numbers.fits_unit(found, column.unit)
         fallback = np.nan
         if column.boolean:
-            fallback = look_up(
-                cells.words, {word: float(value == "true") for word, value in BOOLEAN_WORDS.items()}
-            )
+            zero_or_one = {word: float(value == "true") for word, value in BOOLEAN_WORDS.items()}
+            fallback = look_up(cells.words, zero_or_one)
 
     if column.missing:  # a word that was missing in training stays so, even where it can be read
         missing_words = [word for word in column.missing if re.search("[a-z<>≤≥]", word)]

@@ -66,7 +66,7 @@ def typed_values(
 ) -> dict[str, Values]:
     """Convert each column in use to floats with NaN, datetime64 with NaT, or Levels.
 
-    A user's frame comes with `notify`. Without it, the frame is one of ours, whose times are in UTC already.
+    Pass `notify` for a user's frame. Without it, times are taken to be in UTC already, as in a `Table`.
     An array may be a read-only view of the frame.
     """
     frame = unpack_lists(with_time_index(frame), trained_lists(columns))
@@ -76,17 +76,16 @@ def typed_values(
     as_lists = frame.to_numpy(dtype=object).T.tolist() if 0 < len(frame) <= FEW_ROWS else None
     values = {}
     for column, position in zip(used, positions, strict=True):
-        if notify and column.utc_offsets:
-            values[column.name], _, notices, _ = convert(
-                column, Cells(to_arrow(frame.iloc[:, position])), hints
-            )
+        if notify and column.utc_offsets:  # only `convert` aligns time zones
+            cells = Cells(to_arrow(frame.iloc[:, position]))
+            values[column.name], _, notices, _ = convert(column, cells, hints)
             for notice in notices:
                 notify(notice)
             continue
-        quick = _convert_few(column, as_lists[position]) if as_lists else None
-        values[column.name] = (
-            _convert_series(column, frame.iloc[:, position], hints) if quick is None else quick
-        )
+        converted = _convert_few(column, as_lists[position]) if as_lists else None
+        if converted is None:
+            converted = _convert_series(column, frame.iloc[:, position], hints)
+        values[column.name] = converted
     return values
 
 
@@ -104,7 +103,7 @@ def _describe_series(column: Column, series: pd.Series, hints: Hints, target: pd
     column, notices = infer_kind(column, cells, Clues(target, is_category=is_category))
     if column.kind not in ("numeric", "date"):
         settled, spelling_notices = settle_spellings(column, cells, [] if target is None else [target])
-        if is_category and spelling_notices:  # whoever made them categories has told them apart
+        if is_category and spelling_notices:  # a categorical dtype means that the user wants them apart
             return Inference(replace(column, exact_spelling=True, boolean=False), notices)
         return Inference(settled, notices + spelling_notices)
     _, column, format_notices, _ = convert(column, cells, hints)

@@ -17,7 +17,7 @@ from keras_dnn.tables.names import fold
 
 Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
 
-HEAD_ROWS = 200  # that are searched; more give surer guesses, and a slower start
+HEAD_ROWS = 200  # the rows to search; more give surer guesses, and a slower start
 HEAD_CELLS = 100_000  # the same limit for a wide table
 MAX_TITLES = 30  # rows above the header; with more, a row of data could pass for it
 MAX_SUBHEADERS = 4  # rows of dashes, units or questions under the header, with the same trade-off
@@ -27,7 +27,7 @@ VALUE = re.compile(r"\W{0,3}\d[\d\W_]*(e[+-]?\d+|t[\d\W]+z?| ?[a-z]{1,3})?|[+-]?
 PLAIN_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?|[+-]?inf")
 DIGIT = re.compile(r"\d")
 PHRASE = re.compile(r"\D+[ _]\D")
-FIELD_WIDTH = re.compile(r"\d+[dns]")  # of the RDB format: a date, a number or a string
+FIELD_WIDTH = re.compile(r"\d+[dns]")  # the RDB format's column types: date, number or string
 AMOUNT = re.compile(r"[+-]?(?!0\d)\d[\d.,]*")  # a code's leading zeros are no part of it
 SURVEY_MARK = re.compile(r'\{"importid".*|(open-ended )?response')  # from Qualtrics and SurveyMonkey
 DASHES = re.compile(r":?[-=_–—]+:?")
@@ -108,9 +108,8 @@ def _skip_subheaders(
     start += _count_labelled_rows(rows[start:], numeric)
     for _ in range(min(MAX_SUBHEADERS, len(rows) - 1 - start)):
         row = rows[start]
-        is_as_in_training = any(row[i] for i in trained) and all(
-            row[i] == trained[i].caption for i in trained
-        )
+        is_filled = any(row[i] for i in trained)
+        is_as_in_training = is_filled and all(row[i] == trained[i].caption for i in trained)
         if not (is_as_in_training or _is_subheader(row, rows[start + 1 :], numeric)):
             break
         start += 1
@@ -158,6 +157,7 @@ def _has_cell_like(row: Row, below: Sequence[Row]) -> bool:
 
 
 def _is_mostly_values(cells: Row) -> bool:
+    """Tell whether most of the cells that are not missing are numbers, dates or times."""
     present = [cell for cell in cells if cell not in MISSING_VALUE]
     return 2 * sum(map(_is_word, present)) < len(present)
 

@@ -45,8 +45,8 @@ def name_words(name: str) -> str:
 def identifier_reason(name: str, values: Floats, clues: Clues) -> str | None:
     """Give the reason to ignore a column of whole numbers, or None if it is a measurement.
 
-    Distinct numbers that fill most of their range are serial numbers. That they predict the target seldom
-    clears them, since rows are often numbered in the order of their outcome.
+    Distinct numbers that fill most of their range are serial numbers. They are mostly ignored even if they
+    predict the target, since rows are often numbered in the order of their outcome.
     """
     words = name_words(name)
     count = int(np.count_nonzero(~np.isnan(values)))

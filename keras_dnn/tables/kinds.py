@@ -38,9 +38,9 @@ DATE = re.compile(r"(?<! to )\b(date|datetime|timestamp|fecha|dob)\b|datum\b")  
 POSTCODE = re.compile(r"\b(zip|plz|postleitzahl|(zip|post|postal) ?code|code postal)$")
 # Formats that other text can pass for, so that reading by one is worth a notice.
 DOUBTFUL_FORMATS = ("scaled", "flagged", "limits", "minutes", "season", "month")
-MIN_DATES = 10  # Fewer different numbers, under no telling name, can be valid dates in order by chance.
+MIN_DATES = 10  # fewer distinct numbers than this can be sorted, valid dates by chance
 MAX_LEVELS = 20_000_000
-MAX_STRAYS = 10_000  # different ones. Each is looked at in Python, so more would be slow.
+MAX_STRAYS = 10_000  # distinct strays in a column. Each is looked at in Python, so more would be slow.
 MAX_FOLDED = 50_000  # with more spellings than this, each is counted as a level, which saves folding them
 
 
@@ -190,9 +190,9 @@ def _best_format(column: Column, cells: Cells, only: str | None) -> Column | Non
     """Give the column the entry of FORMATS that leaves the fewest strays. The first wins a tie."""
     best = None
     fewest_strays = len(cells.array)
-    unexplained = cells.first_words  # a format is tried only if one of these shows its sign
+    unexplained = cells.first_words  # a format is tried only if its pattern is found in one of these
     for name, candidate in FORMATS.items():
-        if only not in (None, candidate.kind) or not any_match(unexplained, candidate.sign):
+        if only not in (None, candidate.kind) or not any_match(unexplained, candidate.pattern):
             continue
         if not only:
             first_values = candidate.parse(cells.first_words).either
@@ -286,7 +286,7 @@ def _format_as_dates(name: str, values: Floats, cells: Cells) -> str | None:
     is_named = bool(DATE.search(name))
     if is_named and _are_recent_days(values):
         return "date"
-    # Dates of a few centuries start alike, so this clears nearly every column before any is parsed.
+    # Dates of a few centuries start alike, so this rules out nearly every column without parsing it.
     if not 1e5 < low < high < 10 * low or (ID.search(name) and not is_named):
         return None
     values = values[~np.isnan(values)]

@@ -52,7 +52,7 @@ def level_name(text: str) -> str:
 
 
 def checksum(name: str) -> int:
-    """Hash a cell to 16 bits: enough to know it again, and far too few to tell what it was."""
+    """Hash a cell to 16 bits: enough to recognise it, and far too few to recover it."""
     return zlib.crc32(name.encode(errors="replace")) % 2**16
 
 

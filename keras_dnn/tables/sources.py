@@ -82,14 +82,12 @@ def _read(source: Source, options: ReadOptions, stack: ExitStack) -> tuple[Layou
     stream = io.BufferedReader(stream, BLOCK_BYTES)
     stack.callback(stream.detach)  # or it would close standard input
     encoding = options.encoding or _guess_encoding(stream.peek(BLOCK_BYTES))
-    layout, blocks = read_delimited(
-        _whole_lines(_decode(stream, encoding, stack), options.block_rows), options
-    )
+    texts = _whole_lines(_decode(stream, encoding, stack), options.block_rows)
+    layout, blocks = read_delimited(texts, options)
     if encoding == "cp1252" and not options.encoding:
         text = "The file is not in UTF-8, and was read as Windows-1252. If its letters look wrong, give its "
-        layout = replace(
-            layout, notices=(Notice(text, Option("encoding"), ".", topic="encoding"), *layout.notices)
-        )
+        notice = Notice(text, Option("encoding"), ".", topic="encoding")
+        layout = replace(layout, notices=(notice, *layout.notices))
     return layout, blocks
 
 

@@ -35,7 +35,8 @@ def read_batches(
     """Read a table some thousands of rows at a time, converting its cells as `columns` say.
 
     Without a `target`, every row of the file is a row of a batch. With one, rows that lack it are left out.
-    The columns in `keep` go to `Table.kept` as text. `reading` holds the user's fields of `ReadOptions`.
+    The columns in `keep` go to `Table.kept` as text, as do those in `keep_if_present` that the table has.
+    `reading` holds the user's fields of `ReadOptions`.
     """
     used = [column for column in columns if column.kind != "ignored"]
     needed = [*used, target] if target else used

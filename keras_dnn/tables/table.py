@@ -32,7 +32,7 @@ from keras_dnn.tables.spellings import other_spellings, settle_spellings, settle
 from keras_dnn.tables.target import Rows, check_task, describe_target, read_target, rows_with_target
 from keras_dnn.tables.values import Hints, convert
 
-LONG_TABLE = 10**6  # rows, above which the memory saved is worth the time to release it after each column
+LONG_TABLE = 10**6  # with more rows than this, it pays to release Arrow's memory after each column
 
 
 @dataclass(frozen=True, eq=False)
@@ -397,7 +397,9 @@ class _TableBuilder:
         if not heading or not fold(name).startswith(fold(heading)):
             return False
         target = self.target_cells
-        if cells.is_number and cells.plain is not None and target.plain is not None:  # it may be packed
+        if (
+            cells.is_number and cells.plain is not None and target.plain is not None
+        ):  # packed, so compare numbers
             is_copy = np.array_equal(cells.plain, target.plain, equal_nan=True)
         else:
             is_copy = cells.array.equals(target.array)

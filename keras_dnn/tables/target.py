@@ -45,7 +45,10 @@ def check_task(task: str | None, target: str | None) -> None:
 def describe_target(
     column: Column, cells: Cells, hints: Hints, task: str | None
 ) -> tuple[Column, str, tuple[Notice, ...]]:
-    """Infer or check the task. Return the target's Column, with the task's reason, the task and notices."""
+    """Infer or check the task. Return the target's Column, the task and the notices.
+
+    The Column's `reason` says why the task was chosen.
+    """
     name = column.name
     _refuse_infinity(column, cells)
     if is_empty(cells) and len(cells.spellings) == 1:
@@ -112,8 +115,8 @@ def rows_with_target(target: pd.Series, cells: Cells) -> tuple[Rows, tuple[Notic
 def class_order(names: Sequence[str], counts: NDArray[np.intp]) -> list[int]:
     """Sort classes: numbers by size, then negative words, then the rest by the alphabet.
 
-    Of two classes, the second is the positive one. If their names do not settle which, it is the rarer, as
-    the event to detect mostly is.
+    Of two classes, the second is the positive one. If their names do not settle which, it is the rarer,
+    which is usually the event to detect.
     """
     names = [level_name(name) for name in names]
     if are_booleans(names[:3]):

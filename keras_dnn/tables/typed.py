@@ -131,7 +131,7 @@ def _simplify(array: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _list_lengths(frame: pd.DataFrame, options: ReadOptions) -> dict[str, int]:
-    """Give the length of each column of lists. A model knows its own, and has no use for any others."""
+    """Give the length of each column of lists. With a model, only its own lists are unpacked."""
     found = {} if options.known else find_lists(frame)
     return found | dict(options.lists)
 

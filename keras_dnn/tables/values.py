@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from keras_dnn.errors import InputError, Notice, Option
 from keras_dnn.tables.cells import Cells, to_words
-from keras_dnn.tables.clocks import on_training_clock
+from keras_dnn.tables.clocks import align_time_zone
 from keras_dnn.tables.column import Column
 from keras_dnn.tables.dates import NAT, read_dates, read_durations
 from keras_dnn.tables.formats import Readings, find_unreadable, format_of, read_both_ways
@@ -27,7 +27,7 @@ from keras_dnn.tables.names import PADDING
 from keras_dnn.tables.numbers import LIMIT, SCALES, are_whole, fits_unit, read_numbers
 from keras_dnn.tables.strings import any_match, is_in, matches
 
-HINT_ROWS = 200  # of the other columns are searched for hints; more would seldom add any, and cost time
+HINT_ROWS = 200  # the rows of the other columns to search for hints; more would seldom add any
 AMBIGUITIES = {
     "decimal": "may hold a decimal mark or a thousands mark",
     "date_order": "may start with the day or with the month",
@@ -100,7 +100,7 @@ def convert(column: Column, cells: Cells, hints: Hints, before: Settled = UNSETT
     # Typed values, ISO dates and plain numbers are the common case, and need no parsing by us.
     separator = hints.separator or ""
     if column.kind == "date" and cells.times is not None:
-        times, notices = on_training_clock(column, cells, mask_declared_missing(column, cells.times))
+        times, notices = align_time_zone(column, cells, mask_declared_missing(column, cells.times))
         return Converted(times, column, notices, before)
     values = _plain_numbers(column, cells, hints, before) if column.kind == "numeric" else None
     if values is not None:
@@ -119,7 +119,7 @@ def convert(column: Column, cells: Cells, hints: Hints, before: Settled = UNSETT
 
     if column.kind == "date":
         learned = replace(column, date_format=_date_mark(cells).join(convention))  # such as "d/m/y"
-        rows, zone_notices = on_training_clock(column, cells, rows)
+        rows, zone_notices = align_time_zone(column, cells, rows)
         return Converted(rows, learned, notices + zone_notices, settled)
     thousands_mark = r"\d,\d" if convention == "." else r"\d\.\d"
     has_thousands_mark = matches(cells.words, thousands_mark) & ~np.isnan(values)
@@ -288,7 +288,7 @@ def _likely_mark(column: Column, cells: Cells, hints: Hints, mark: str) -> str |
     """Guess the decimal mark from training and the other columns. `mark` is the one in the ambiguous cell."""
     usual = "," if hints.separator == ";" else "."
     votes = set(hints.marks) if len(hints.marks) == 1 else set()
-    if column.decimal == mark or column.grouped:  # training votes, unless this file is of another locale
+    if column.decimal == mark or column.grouped:  # follow training, unless this file has another locale
         if hints.separator in (None, column.separator) or column.decimal == usual:
             votes.add(column.decimal)
         elif not hints.marks:
