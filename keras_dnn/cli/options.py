@@ -46,7 +46,8 @@ def spell(option: Option) -> str:
         case bool(on):
             return flag if on else f"--no-{flag[2:]}"
         case dict(pairs):
-            return " ".join(f"{flag} '{key}={value}'" for key, value in pairs.items())
+            escaped = (f"{key}={value}".replace("'", r"'\''") for key, value in pairs.items())
+            return " ".join(f"{flag} '{pair}'" for pair in escaped)
         case list(values):
             return " ".join(spell(Option(option.name, value)) for value in values)
         case str(text) if not re.fullmatch(r"[\w.,-]+", text):
