@@ -67,7 +67,8 @@ def judge_guesses(first: Program, trainer: Trainer | None, options: Options) -> 
         except (CannotCheck, MissingData) as doubt:
             result = CheckResult(obstacle=str(doubt))
         if result is None:
-            crashed += [(failure, program)] if (failure := program.training_failure) else []
+            if failure := program.training_failure:
+                crashed.append((failure, program))
             continue
         result.notes += remarks(program, trainer)
         if result.passed or not program.has_made_up_data:

@@ -30,9 +30,10 @@ def certain_crash(program: Program) -> Crash | None:
 def is_in_the_text(error: BaseException, program: Program) -> bool:
     """Tell whether no data could prevent an error, such as a name that is set nowhere."""
     sources = program.project.sources.values()
-    if not crash_of(error).where or {"exec", "setattr", "__dict__"} & set(
-        map(last_name, program.project.nodes)
-    ):
+    nodes = program.project.nodes
+    crash = crash_of(error)
+    sets_names_dynamically = any(last_name(node) in ("exec", "setattr", "__dict__") for node in nodes)
+    if not crash.where or sets_names_dynamically:
         return False
     if type(error) is NameError:
         is_set = any(error.name in source.global_names for source in sources)
@@ -40,15 +41,14 @@ def is_in_the_text(error: BaseException, program: Program) -> bool:
         may_be_imported = program.has_lost_names and str(error.name).isupper()  # as a constant may
         return not (is_set or is_lost or may_be_imported)
     if isinstance(error, AttributeError) and type(error.obj).__module__.startswith(LEARNER_MODULE):
-        nodes = program.project.nodes
         attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
         is_set = any(node.attr == error.name and isinstance(node.ctx, ast.Store) for node in attributes)
         own_class = (n for n in nodes if isinstance(n, ast.ClassDef) and n.name == type(error.obj).__name__)
         return not (is_set or (program.missing_modules and any(node.bases for node in own_class)))
-    call = UNPACKED_CALL.match(crash_of(error).code)
+    call = UNPACKED_CALL.match(crash.code)
     if type(error) is TypeError and call and never_returns(call[1], program.project):
         return True
-    return any(error is bad_call for bad_call in program.bad_calls)
+    return error in program.bad_calls
 
 
 def never_returns(name: str, project: Project) -> bool:
@@ -61,9 +61,8 @@ def never_returns(name: str, project: Project) -> bool:
 def is_on_own_data(failure: Failure, project: Project) -> bool:
     """Tell whether the file as written, with nothing made up or left out, fails in its own arithmetic."""
     error = failure.error
-    if not (
-        failure.is_as_written and (failure.in_network or (isinstance(error, ValueError) and failure.sizes))
-    ):
+    is_in_arithmetic = failure.in_network or (isinstance(error, ValueError) and failure.sizes)
+    if not (failure.is_as_written and is_in_arithmetic):
         return False
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     libraries = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames}

@@ -109,7 +109,7 @@ def located(mistake: DescribedMistake, steps: Sequence[TrainingStep]) -> Finding
         return finding.at(place)
     # Every tensor of a loop is in sight, and the sizes of its moves say little.
     finding = replace(finding, tensor=name, difference="" if finding.causes else finding.difference)
-    return finding.at(place or steps[0].place_of(name.removeprefix("d"), np.zeros(0)))
+    return finding.at(place or steps[0].place_of(name.removeprefix("d")))
 
 
 def complexity(search: MistakeSearch) -> tuple[int, int]:
@@ -125,14 +125,17 @@ def forward_search(seen: Seen, options: Options, blank: Design) -> MistakeSearch
     probe, trace = next(iter(seen.items()))
     asked_outputs = [OUTPUT_NAMES[options.task]] if options.task else []
     recognised = recognised_layers(probe, trace)
-    uniform = [options.hidden] if options.hidden else [*recognised, *((name,) for name in HIDDEN)]
-    for hidden, output in product(uniform, asked_outputs or dict.fromkeys(OUTPUTS)):
+
+    def hidden_choices(names: Sequence[str]) -> list[tuple[str, ...]]:
+        return [options.hidden] if options.hidden else [*recognised, *((name,) for name in names)]
+
+    for hidden, output in product(hidden_choices(HIDDEN), asked_outputs or dict.fromkeys(OUTPUTS)):
         for slope in SLOPES if "leaky_relu" in (*hidden, output) else SLOPES[:1]:
             design = replace(blank, hidden=hidden, slope=slope, output=output)
             if is_computed_by(design, probe, trace):
                 return MistakeSearch(design, forward, LOOSE)
 
-    usual = [options.hidden] if options.hidden else [*recognised, *((name,) for name in USUAL_HIDDEN)]
+    usual = hidden_choices(USUAL_HIDDEN)
     outputs = asked_outputs or (["softmax", "sigmoid"] if len(probe.Y) > 1 else ["sigmoid", "linear"])
     designs = [replace(blank, hidden=hidden, output=output) for hidden, output in product(usual, outputs)]
     evidence = forward if forward[probe] else seen  # with no forward tensor, the later ones must tell

@@ -40,7 +40,8 @@ def judge_helpers(namespace: dict[str, Any]) -> CheckResult:
                 starts += start_findings(function)
             elif {"parameters", "gradients"} <= set(roles) and (rule := rule_followed(function)):
                 result.parts.add("update")
-                result.findings += [rule.finding().at(place_of(function))] if rule.mistake else []
+                if rule.mistake:
+                    result.findings.append(rule.finding().at(place_of(function)))
     if starts:
         result.parts.add("initialisation")
         if all(starts):  # beside a sound one, zeros are there to show what goes wrong
@@ -66,15 +67,12 @@ def rule_followed(update: Callable[..., Any]) -> Rule | None:
             return Rule("", update_rules.STILL, DESCENT)
         if np.all(history.descents[0] * history.gradients[0] < 0):
             return Rule("", update_rules.CLIMBS, DESCENT)
-        if not rule and history.strays():
-            return Rule("", update_rules.STRAYS, DESCENT)
-        if (
-            rule
-            and rule.name in (update_rules.PLAIN, update_rules.SIGNS)
-            and argument_for("momentum", update)
-        ):
+        if not rule:
+            if history.strays():
+                return Rule("", update_rules.STRAYS, DESCENT)
+        elif rule.name in (update_rules.PLAIN, update_rules.SIGNS) and argument_for("momentum", update):
             return Rule("", update_rules.FORGETS, update_rules.MOMENTUM)
-        if rule and rule.mistake:
+        elif rule.mistake:
             return rule
         rules.append(rule)
     return rules[0] if all(rules) else None

@@ -63,29 +63,24 @@ LOSSES = {
 
 @dataclass(frozen=True)
 class Penalty:
-    """The cost gains `strength` · Σ|W|^power, divided by m if `per_example`."""
+    """An L1 or L2 penalty, which is `strength` · Σ|W|^power / m."""
 
     strength: float = 0.0
     power: int = 2
-    per_example: bool = True
     on_biases: bool = False
-    in_cost: bool = True
-    in_gradient: bool = True
+    in_cost: bool = True  # False for weight decay that only the gradients show
     argument: str = ""  # the learner's name for the strength, if the check passed it as PENALTY
-
-    def weight(self, m: int) -> float:
-        return self.strength / m if self.per_example else self.strength
 
     def cost(self, parameters: dict[str, Array], m: int) -> float:
         if not (self.strength and self.in_cost):
             return 0.0
         penalised = [P for name, P in parameters.items() if self.on_biases or name.startswith("W")]
-        return self.weight(m) * float(sum(np.sum(np.abs(P) ** self.power) for P in penalised))
+        return self.strength / m * float(sum(np.sum(np.abs(P) ** self.power) for P in penalised))
 
     def gradient(self, P: Array, m: int) -> Array | float:
-        if not (self.strength and self.in_gradient):
+        if not self.strength:
             return 0.0
-        return np.asarray(self.weight(m) * self.power * np.sign(P) * np.abs(P) ** (self.power - 1))
+        return np.asarray(self.strength / m * self.power * np.sign(P) * np.abs(P) ** (self.power - 1))
 
 
 @dataclass(frozen=True)
@@ -98,7 +93,6 @@ class Design:
     own_loss: LossChoice | None = None
     penalty: Penalty = Penalty()
     output: str | None = None  # its activation, if that is not the task's own
-    biases: bool = True
     rows: bool = False  # how the code lays its arrays out, which only its formulas show
     kernels: bool = False
 
@@ -125,7 +119,7 @@ MAX_PARAMETERS = 200_000
 class Options:
     """What the user insists on. The rest is recognised."""
 
-    hidden: tuple[str, ...] | None = None
+    hidden: tuple[str, ...] = ()
     task: str | None = None
     sizes: tuple[int, ...] | None = None
 
@@ -138,14 +132,12 @@ def checked_options(
     hidden = tuple(one_of("activation", name, ACTIVATIONS) for name in names)
     if task is not None:
         one_of("task", task, OUTPUT_NAMES)
-    if sizes is not None:
-        arch = Architecture(sizes, hidden if len(hidden) > 1 else "relu", task or "regression")
-        if arch.size > MAX_PARAMETERS:
-            raise InputError(
-                f"check takes networks of up to {MAX_PARAMETERS:,} parameters; got {arch.size:,}"
-            )
-        sizes = arch.layer_sizes
-    return Options(hidden or None, task, tuple(sizes) if sizes else None)
+    if sizes is None:
+        return Options(hidden, task)
+    arch = Architecture(sizes, hidden if len(hidden) > 1 else "relu", task or "regression")
+    if arch.size > MAX_PARAMETERS:
+        raise InputError(f"check takes networks of up to {MAX_PARAMETERS:,} parameters; got {arch.size:,}")
+    return Options(hidden, task, tuple(arch.layer_sizes))
 
 
 CLASSES = 3
@@ -210,7 +202,7 @@ def draw(design: Design, sizes: tuple[int, ...], m: int) -> Probe:
     for l, (inputs, units) in enumerate(pairwise(sizes), start=1):
         W = rng.normal(size=(units, inputs))
         W /= np.sqrt(np.mean((W @ A) ** 2))
-        b = rng.uniform(0.2, 0.6, size=(units, 1)) * rng.choice([-1, 1], size=(units, 1)) * design.biases
+        b = rng.uniform(0.2, 0.6, size=(units, 1)) * rng.choice([-1, 1], size=(units, 1))
         Z = W @ A + b
         scale = LARGEST_LOGIT / np.abs(Z).max() if l == L else np.sign(np.median(Z))
         parameters[f"W{l}"], parameters[f"b{l}"] = scale * W, scale * b

@@ -52,9 +52,9 @@ class GradientCheck:
         self.slopes = slopes = Slopes(step)
         self.notes: list[str] = []
         self.doubt = ""
-        self.standards = [
-            loss for loss in slopes.of if isinstance(loss, StandardLoss) and loss.name != OUTPUT
-        ]
+        standards = [loss for loss in slopes.of if isinstance(loss, StandardLoss)]
+        self.outputs = [loss for loss in standards if loss.name == OUTPUT]
+        self.standards = [loss for loss in standards if loss.name != OUTPUT]
         self.numbers = [
             loss for loss in slopes.of if isinstance(loss, CostCandidate) and not self.is_output(loss)
         ]
@@ -69,6 +69,7 @@ class GradientCheck:
         self.wrong = [
             name for name in slopes.theirs if slopes.of and name not in [*self.fits, *without_effect]
         ]
+        self.all_fit = bool(self.fits) and not self.wrong
         self.findings = list(self.find_faults())
 
     def has_zero_gradient(self, name: str) -> bool:
@@ -78,8 +79,7 @@ class GradientCheck:
 
     def is_output(self, number: CostCandidate) -> bool:
         """Tell whether a number merely follows the output, as the error `y - a` does."""
-        outputs = [loss for loss in self.slopes.of if isinstance(loss, StandardLoss) and loss.name == OUTPUT]
-        return not number.is_cost and any(self.slopes.loss_fits(number, output) for output in outputs)
+        return not number.is_cost and any(self.slopes.loss_fits(number, output) for output in self.outputs)
 
     def has_effect(self, name: str) -> bool:
         return any(np.any(np.abs(slopes[name]) > 0) for slopes in self.slopes.of.values())
@@ -100,15 +100,13 @@ class GradientCheck:
     @property
     def follows_cost(self) -> bool:
         """Whether the gradients are those of one of the code's own numbers, which is no standard loss."""
-        return isinstance(self.loss, CostCandidate) and bool(self.fits) and not self.wrong
+        return isinstance(self.loss, CostCandidate) and self.all_fit
 
     @property
     def climbs(self) -> bool:
         """Whether every gradient points the wrong way. A number of the code's may be one to raise."""
         is_signed = isinstance(self.loss, StandardLoss) or not self.step.is_update or self.step.subtracts
-        return (
-            is_signed and bool(self.fits) and not self.wrong and all(f.factor < 0 for f in self.fits.values())
-        )
+        return is_signed and self.all_fit and all(fit.factor < 0 for fit in self.fits.values())
 
     @property
     def description(self) -> str:
@@ -169,9 +167,9 @@ class GradientCheck:
 
     def finding(self, name: str, difference: str, causes: list[str], is_update: bool = False) -> Finding:
         """Describe a fault in a parameter's gradient, or in its update."""
-        gradient = self.slopes.outcomes[0].gradients[name]
         if is_update and self.step.is_update:
-            return Finding("update", causes, difference, DESCENT).at(self.step.place_of(name, 0 * gradient))
+            return Finding("update", causes, difference, DESCENT).at(self.step.place_of(name))
+        gradient = self.slopes.outcomes[0].gradients[name]
         tensor = f"d{name}" if name[1:].isdigit() else "backward"
         return Finding(tensor, causes, difference).at(self.step.place_of(name, gradient))
 
@@ -206,13 +204,10 @@ class GradientCheck:
         name = max(times, key=lambda name: abs(times[name] - 1))
         difference = f"for its gradient, {name} moves {times[name]:.4g} times as far as {largest}"
         rates = self.step.rates
-        if min(times.values()) > 0 and self.step.is_update and not rates.keys() >= fits.keys():
+        is_same_sign = min(times.values()) > 0
+        if is_same_sign and self.step.is_update and not rates.keys() >= fits.keys():
             self.doubt = f"The directions are right, but {difference}. Is that meant, or a slip?"
-        elif (
-            min(times.values()) > 0
-            and rates
-            and is_even({n: Fit(f.factor / abs(rates[n])) for n, f in fits.items()})
-        ):
+        elif is_same_sign and rates and is_even({n: Fit(f.factor / abs(rates[n])) for n, f in fits.items()}):
             self.notes.append(f"The gradients are right, but the rates differ: {difference}.")
         else:
             yield self.finding(name, difference, [])

@@ -141,8 +141,11 @@ def grade_folder(
     on_progress : callable, optional
         It is called with the share of the submissions that are done.
     """
-    submissions = [path for path in sorted(folder.iterdir()) if is_visible(path.name)]
-    submissions = [path for path in submissions if path.suffix.lower() not in DATA_SUFFIXES or path.is_dir()]
+    submissions = [
+        path
+        for path in sorted(folder.iterdir())
+        if is_visible(path.name) and (path.is_dir() or path.suffix.lower() not in DATA_SUFFIXES)
+    ]
     if not submissions:
         raise InputError(f"{folder} holds no submissions: no .py or .ipynb file, subfolder or zip archive")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -97,7 +97,7 @@ def start_findings(step: LoopStep) -> list[Finding]:
     """Check the weights with which the loop begins."""
     turns = step.found.turns
     matrices = [matrix for matrix in step.found.products if matrix.addresses[0] in turns[0].start.saved]
-    weights = {matrix.name: matrix.gather(turns[0].start.saved.__getitem__) for matrix in matrices}
+    weights = {matrix.name: matrix.saved_in(turns[0].start) for matrix in matrices}
     moved = {address for turn in turns for address in turn.updated}
     stuck = [matrix.name for matrix in matrices if matrix.addresses[0] not in moved and len(turns) > 1]
     return symmetry(weights, stuck)
@@ -118,7 +118,7 @@ def update_rule(step: LoopStep) -> Rule | None:
     for turn in found.turns[:2]:
         if any(address not in turn.start.saved for v in found.variables for address in v.addresses):
             break
-        own = {key: variable.gather(turn.start.saved.__getitem__) for key, variable in step.variables.items()}
+        own = {key: variable.saved_in(turn.start) for key, variable in step.variables.items()}
         gradient = step.gradients(own, step.run_turn(own, turn.start), turn.start)[name]
         events = found.run({}, turn.start)
         history.add(own[name], gradient, step.moves(own, turn.start)[name])

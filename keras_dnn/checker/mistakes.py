@@ -49,9 +49,6 @@ SOFTMAX_MISTAKES = [
         "A", "softmax is taken over all axes, not per example", lambda s: np.exp(s.Z) / np.exp(s.Z).sum()
     ),
 ]
-PENALTY_LEFT_OUT = Mistake(
-    "dW", "the L2 term is in the cost but not in the gradient", lambda s: s.value - s.penalty_gradient
-)
 
 # fmt: off
 MISTAKES = [
@@ -158,7 +155,8 @@ MISTAKES = [
 
     Mistake("dW", "dW is computed from dA instead of dZ", lambda s: s.dA @ s.A_prev.T / s.m),
     Mistake("dW", "dW is computed from this layer's A instead of the previous", lambda s: s.dZ @ s.A.T / s.m),
-    PENALTY_LEFT_OUT,
+    Mistake("dW", "the L2 term is in the cost but not in the gradient",
+            lambda s: s.value - s.penalty_gradient),
     Mistake("dW", "the L2 term in the gradient is {amount:.3g} times what the cost implies",
             lambda s: s.value + (s.amount - 1) * s.penalty_gradient, has_amount=True),
     Mistake("dW", "the L2 term in the gradient is missing the factor 1/m",

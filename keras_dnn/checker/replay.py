@@ -177,7 +177,7 @@ def formula(step: str, l: int, L: int, design: Design) -> str:
         outer = f"{left} @ {right}.T"
     on_bias = penalty_gradient(f"b{l}", design.penalty) * design.penalty.on_biases
     return {
-        "Z": f"{Z} = {forward}" + f" + b{l}" * design.biases,
+        "Z": f"{Z} = {forward} + b{l}",
         "A": f"{A} = {function}",
         "J": f"J = {design.loss.formula.replace('AL', A)}{penalty_cost(L, design.penalty)}",
         "dAL": f"{dZ} = {through}",
@@ -213,7 +213,7 @@ def penalty_cost(L: int, penalty: Penalty) -> str:
 
 def penalty_gradient(name: str, penalty: Penalty) -> str:
     """Write a penalty's term in the gradient of a parameter."""
-    if not (penalty.strength and penalty.in_gradient):
+    if not penalty.strength:
         return ""
     return f" + {coefficient(penalty, penalty.power)} * {name if penalty.power == 2 else f'np.sign({name})'}"
 
@@ -221,9 +221,6 @@ def penalty_gradient(name: str, penalty: Penalty) -> str:
 def coefficient(penalty: Penalty, times: int) -> str:
     """Write a multiple of a penalty's strength, by the learner's name for it if there is one."""
     size = times * penalty.strength
-    text = (
-        f"{size / PENALTY:.5g} * {penalty.argument}".removeprefix("1 * ")
-        if penalty.argument
-        else f"{size:.5g}"
-    )
-    return f"{text} / m" if penalty.per_example else text
+    if penalty.argument:
+        return f"{size / PENALTY:.5g} * {penalty.argument} / m".removeprefix("1 * ")
+    return f"{size:.5g} / m"

@@ -29,8 +29,7 @@ NOISE = 1e-14  # what rounding leaves of a sum that is zero on paper
 
 def close(theirs: Array, ours: Array, tolerance: float) -> bool:
     """Tell whether two arrays agree, within a share of our largest element."""
-    if theirs.shape != ours.shape:
-        theirs, ours = theirs.squeeze(), ours.squeeze()  # (n,) for (n, 1), and (1, 1) for a number
+    theirs, ours = theirs.squeeze(), ours.squeeze()  # accept (n,) for (n, 1), and (1, 1) for a number
     if theirs.shape != ours.shape:
         return False
     return bool(np.abs(theirs - ours).max() <= tolerance * np.abs(ours).max() + NOISE < np.inf)

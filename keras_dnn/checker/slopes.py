@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_dnn.checker.design import LOSSES, squared_error
 from keras_dnn.checker.search import LOOSE, ratio
 from keras_dnn.checker.steps.step import CostCandidate, Outcome, TrainingStep
 from scratch_ref.notation import Array
@@ -19,9 +20,9 @@ OUTPUT = (
     "output"  # no loss: it is measured so that a number that merely follows the output is not taken for one
 )
 STANDARD: dict[str, Callable[[Array, Array], Array]] = {
-    SQUARED: lambda A, Y: (A - Y) ** 2 / 2,
-    CATEGORICAL: lambda A, Y: -Y * np.log(A),
-    BINARY: lambda A, Y: -Y * np.log(A) - (1 - Y) * np.log(1 - A),
+    SQUARED: squared_error(0.5).terms,
+    CATEGORICAL: LOSSES["multiclass"].terms,
+    BINARY: LOSSES["binary"].terms,
     "absolute error": lambda A, Y: np.abs(A - Y),
     OUTPUT: lambda A, Y: A,
 }

@@ -11,8 +11,8 @@ from scratch_ref.activations import ACTIVATIONS
 @pytest.mark.parametrize("task", OUTPUT_NAMES)
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_without_mistakes_the_replay_is_the_reference(activation, task):
-    design = Design((activation,), task, penalty=Penalty(0.25, per_example=False))
-    for probe in probes(design, None, None):
+    for probe in probes(Design((activation,), task), None, None):
+        design = Design((activation,), task, penalty=Penalty(0.25 * probe.m))  # it is divided by m
         arch = scratch_ref.Architecture(probe.sizes, activation, task, l2=0.25)
         ours = scratch_ref.trace(arch, probe.parameters, probe.X, probe.Y)
         assert_parity(ours, replay(design, probe))

@@ -144,7 +144,8 @@ class LoopFinder:
         turns = self.turns.setdefault(run.number, [])
         turns.append(turn)
         if turns is not self.training and turn.updated and self.is_whole_step(turn):
-            self.earlier |= {self.training_number: self.training[0]} if self.training else {}
+            if self.training:
+                self.earlier[self.training_number] = self.training[0]
             self.training = turns
             self.training_number = run.number
             self.finished.update(outer.number for outer in self.open[:-1])

@@ -1,9 +1,8 @@
 """A learner's file and the modules beside it, as far as they are known without running them."""
 
 import ast
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from types import CodeType
 
 from keras_dnn.checker.running.instrument import instrumented
 from keras_dnn.checker.running.recorder import Site
@@ -18,7 +17,7 @@ class Project:
         self.workspace = workspace
         self.sites: list[Site] = []
         self.sources: dict[Path, Source] = {}
-        self.codes: dict[ast.stmt, CodeType] = {}
+        self.code = cache(partial(instrumented, sites=self.sites))  # compiles a statement of a file
         self.main = self.source(workspace.script)
         self.may_train = cache(self._may_train)
 
@@ -26,11 +25,6 @@ class Project:
         if path not in self.sources:
             self.sources[path] = Source(path)
         return self.sources[path]
-
-    def code(self, statement: ast.stmt, filename: str) -> CodeType:
-        if statement not in self.codes:
-            self.codes[statement] = instrumented(statement, filename, self.sites)
-        return self.codes[statement]
 
     @property
     def nodes(self) -> list[ast.AST]:

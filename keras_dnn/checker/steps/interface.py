@@ -194,7 +194,7 @@ class Interface:
 
     def fixed_depth(self) -> int | None:
         """Return the one depth of code that asks for more layers below it, and stops short above it."""
-        if self.options.hidden and len(self.options.hidden) > 1:
+        if len(self.options.hidden) > 1:
             return len(self.options.hidden) + 1
         shortfalls = (KeyError, IndexError, ValueError) if "trace" in self.functions else KeyError
         for depth in range(1, DEEPEST_FIXED + 1):

@@ -50,11 +50,10 @@ class LoopStep(TrainingStep):
                 if isinstance(old, np.ndarray) and new is not None and new.size != old.size:
                     self.grown[name] = f"from {old.shape} into {new.shape}"
         for name in point:
-            sums = [
-                event for event in events if event.operation in SUMS and event.result.size <= after[name].size
-            ]
-            sums = [event for event in sums if event.result.flat[0] in after[name] and event.result.any()]
-            self.updates |= {name: sums[-1]} if sums else {}
+            for event in events:  # the last sum that gives the new value is the update
+                is_sum = event.operation in SUMS and event.result.size <= after[name].size
+                if is_sum and event.result.flat[0] in after[name] and event.result.any():
+                    self.updates[name] = event
         if self.grown:
             return
         moves = self.moves(point)

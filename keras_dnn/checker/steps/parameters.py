@@ -29,6 +29,9 @@ class LoopVariable:
         values = [read(address) for address in self.addresses]
         return np.array(values if len(values) > 1 else values[0], float)
 
+    def saved_in(self, snapshot: Snapshot) -> Array:
+        return self.gather(snapshot.saved.__getitem__)
+
     def scatter(self, array: Array) -> dict[Address, Any]:
         return dict(zip(self.addresses, array if len(self.addresses) > 1 else [array], strict=True))
 
@@ -115,7 +118,8 @@ class LoopParameters:
         self.memory = [v for v in updated if v not in effective and self.own_value(v).ndim]
 
     def own_value(self, variable: LoopVariable) -> Array:
-        return variable.gather(self.start.saved.__getitem__)
+        """Return the value that a variable had at the start of the turn, in the learner's own run."""
+        return variable.saved_in(self.start)
 
     def noisy(self, value: Array, scale: float) -> Array:
         return np.asarray(value + self.rng.normal(scale=scale, size=value.shape))

@@ -80,6 +80,6 @@ class TrainingStep(ABC):
     def events(self, probe: Probe) -> list[Event]:
         """Return the arithmetic behind one of the traces, in which a wrong tensor's line is then sought."""
 
-    def place_of(self, name: str, gradient: Array) -> CodeLine | None:
-        """Return where a parameter's gradient is computed, if that is known."""
+    def place_of(self, name: str, gradient: Array | None = None) -> CodeLine | None:
+        """Return the line that computes this gradient, or else updates the parameter, if it is known."""
         return None
