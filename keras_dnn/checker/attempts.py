@@ -20,7 +20,7 @@ from keras_dnn.checker.running.stand_ins import MissingData
 from keras_dnn.checker.verdict import CannotCheck, CheckResult
 
 MOST_TRAINERS = 2
-MOST_GUESSES = 30  # for each way in. Each is one run of the file, as far as its first crash.
+MOST_GUESSES = 30  # for each entry point. Each is one run of the file, as far as its first crash.
 SIZE_ERRORS = (ValueError, IndexError, AssertionError, ZeroDivisionError)  # other sizes may avoid these
 NO_TRAINING = (
     "Found no training step to check.\n"
@@ -53,7 +53,7 @@ def judge_training(first: Program, options: Options) -> CheckResult:
 
 
 def judge_guesses(first: Program, trainer: Trainer | None, options: Options) -> CheckResult:
-    """Try one way into the training, on guess after guess at the data.
+    """Judge the file's own run, or a call of one trainer, on successive guesses at the data.
 
     A guess may itself be to blame for a failure, so a pass on another guess outranks it.
     """
@@ -70,7 +70,7 @@ def judge_guesses(first: Program, trainer: Trainer | None, options: Options) -> 
             if failure := program.training_failure:
                 crashed.append((failure, program))
             continue
-        result.notes += remarks(program, trainer)
+        result.notes += supplied_notes(program, trainer)
         if result.passed or not program.has_made_up_data:
             return result
         results.append(result)
@@ -80,11 +80,11 @@ def judge_guesses(first: Program, trainer: Trainer | None, options: Options) -> 
         return max(results, key=lambda result: (result.failed, result.cause != "unknown"))
     if not crashed:
         return CheckResult(obstacle=NO_TRAINING)
-    failure, program = max(
+    failure, program = max(  # the run that got furthest
         crashed, key=lambda pair: (pair[0].after_targets, pair[0].in_network, pair[0].work)
     )
     if failure.is_shape_clash:
-        return CheckResult(crash=crash_of(failure.error), notes=list(remarks(program, trainer)))
+        return CheckResult(crash=crash_of(failure.error), notes=list(supplied_notes(program, trainer)))
     if isinstance(failure.error, CannotCheck):  # our own call lacked an argument
         return CheckResult(obstacle=str(failure.error))
     data = " on made-up data" if program.has_made_up_data else ""
@@ -94,6 +94,7 @@ def judge_guesses(first: Program, trainer: Trainer | None, options: Options) -> 
 def runs(first: Program, trainer: Trainer | None) -> Iterator[Program]:
     """Run the file on each layout of the data, and on the sizes that its crashes suggest."""
     layouts = BATCH_LAYOUTS + (EXAMPLE_LAYOUTS if trainer else [])
+    # A stack of guesses, each with the work that its run must exceed for its crash to suggest more guesses.
     waiting = [(replace(first.guess, layout=layout), -1.0) for layout in reversed(layouts)]
     tried: set[Guess] = set()
     while waiting and len(tried) < MOST_GUESSES:
@@ -116,8 +117,8 @@ def runs(first: Program, trainer: Trainer | None) -> Iterator[Program]:
         waiting.sort(key=lambda pair: -pair[0].m)  # many examples are slow, and so come last
 
 
-def remarks(program: Program, trainer: Trainer | None) -> Iterator[str]:
-    """Say what the check supplied."""
+def supplied_notes(program: Program, trainer: Trainer | None) -> Iterator[str]:
+    """Yield a note on each thing that the check supplied: a call, or data."""
     if trainer:
         yield f"The file's own run does not train, so the check called {trainer}."
     if program.has_made_up_data:

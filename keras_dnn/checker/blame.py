@@ -21,13 +21,15 @@ def certain_crash(program: Program) -> Crash | None:
     for failure in program.failures:
         could_be_training = failure.statement == program.training_statement or not program.loops.training
         is_relevant = project.main.is_script or (could_be_training and failure.statement in program.trying)
-        if is_relevant and (is_in_the_text(failure.error, program) or is_on_own_data(failure, project)):
+        if is_relevant and (
+            is_independent_of_data(failure.error, program) or is_on_own_data(failure, project)
+        ):
             lost = project.main.lost_definitions.get(getattr(failure.error, "name", ""))
             return crash_of(lost or failure.error)
     return None
 
 
-def is_in_the_text(error: BaseException, program: Program) -> bool:
+def is_independent_of_data(error: BaseException, program: Program) -> bool:
     """Tell whether no data could prevent an error, such as a name that is set nowhere."""
     sources = program.project.sources.values()
     nodes = program.project.nodes

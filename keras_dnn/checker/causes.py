@@ -34,8 +34,8 @@ USUAL_HIDDEN = ("relu", "tanh", "sigmoid")
 Seen = dict[Probe, Trace]
 
 
-class Suspicion(NamedTuple):
-    """What finite differences have shown of a step."""
+class GradientEvidence(NamedTuple):
+    """What finite differences have shown of a step, as input to the search for a cause."""
 
     loss: str  # the standard loss that is meant, or ""
     penalty: Penalty
@@ -46,7 +46,7 @@ class Suspicion(NamedTuple):
 
 @dataclass
 class CatalogueReport:
-    """What the catalogue makes of a network."""
+    """The result of matching a step against the catalogue of mistakes."""
 
     description: str = ""
     findings: list[Finding] = field(default_factory=list)
@@ -58,23 +58,23 @@ class CatalogueReport:
         return self.is_complete and any(name.startswith(prefix) for name in self.compared)
 
 
-def explain(steps: Sequence[TrainingStep], options: Options, suspicion: Suspicion) -> CatalogueReport:
+def explain(steps: Sequence[TrainingStep], options: Options, evidence: GradientEvidence) -> CatalogueReport:
     """Find the design, and the fewest known mistakes, with which the replay gives the code's numbers."""
     seen = {probe: dict(trace) for step in steps for probe, trace in step.traces().items()}
     if not seen or not all(seen.values()):
         return CatalogueReport()
     for index, trace in enumerate(seen.values()):
-        if not suspicion.costs:
+        if not evidence.costs:
             trace.pop("J", None)
         elif steps[0].is_update:
-            trace["J"] = np.array(suspicion.costs[index])
+            trace["J"] = np.array(evidence.costs[index])
 
-    penalty = replace(suspicion.penalty, argument=steps[0].penalty_argument)
+    penalty = replace(evidence.penalty, argument=steps[0].penalty_argument)
     forward = forward_search(
         seen, options, Design(penalty=penalty, rows=steps[0].rows, kernels=steps[0].kernels)
     )
     is_forward_known = not forward.unexplained
-    best = best_search(forward, seen, options, suspicion) if is_forward_known else forward
+    best = best_search(forward, seen, options, evidence) if is_forward_known else forward
     findings = [located(mistake, steps) for mistake in describe_mistakes(best)]
     probe = next(iter(seen))
     description = (
@@ -84,15 +84,17 @@ def explain(steps: Sequence[TrainingStep], options: Options, suspicion: Suspicio
     return CatalogueReport(description, findings, set(seen[probe]), is_forward_known, not best.unexplained)
 
 
-def best_search(forward: MistakeSearch, seen: Seen, options: Options, suspicion: Suspicion) -> MistakeSearch:
-    """Account for all tensors, given the design that the forward pass shows."""
+def best_search(
+    forward: MistakeSearch, seen: Seen, options: Options, evidence: GradientEvidence
+) -> MistakeSearch:
+    """Return the search that explains the most tensors with the fewest mistakes, given the forward pass."""
     searches = []
-    for search in full_searches(forward.design, seen, options, suspicion):
+    for search in full_searches(forward.design, seen, options, evidence):
         searches.append(search)
-        if complexity(search) <= (0, len(forward.theory) + suspicion.is_exact):  # none could be simpler
+        if complexity(search) <= (0, len(forward.theory) + evidence.is_exact):  # none could be simpler
             break
     best = min(searches, key=complexity)
-    if (best.theory and not best.unexplained) or suspicion.penalty.strength:
+    if (best.theory and not best.unexplained) or evidence.penalty.strength:
         return best
     # A small difference counts if a known mistake gives it. A measured penalty is too coarse for that.
     fine = MistakeSearch(best.design, seen, TIGHT, best.is_scale_free, tries_pairs=False)
@@ -138,9 +140,9 @@ def forward_search(seen: Seen, options: Options, blank: Design) -> MistakeSearch
     usual = hidden_choices(USUAL_HIDDEN)
     outputs = asked_outputs or (["softmax", "sigmoid"] if len(probe.Y) > 1 else ["sigmoid", "linear"])
     designs = [replace(blank, hidden=hidden, output=output) for hidden, output in product(usual, outputs)]
-    evidence = forward if forward[probe] else seen  # with no forward tensor, the later ones must tell
+    tensors = forward if forward[probe] else seen  # with no forward tensor, the later ones must tell
     return min(
-        (MistakeSearch(design, evidence, LOOSE, tries_pairs=False) for design in designs), key=complexity
+        (MistakeSearch(design, tensors, LOOSE, tries_pairs=False) for design in designs), key=complexity
     )
 
 
@@ -193,21 +195,21 @@ def loss_choices(design: Design, probe: Probe, name: str) -> list[LossChoice]:
 
 
 def full_searches(
-    design: Design, seen: Seen, options: Options, suspicion: Suspicion
+    design: Design, seen: Seen, options: Options, evidence: GradientEvidence
 ) -> Iterator[MistakeSearch]:
     """Search under each reading of the loss and of the gradients' scale, the likeliest first."""
     probe, trace = next(iter(seen.items()))
-    losses = loss_choices(design, probe, suspicion.loss)
+    losses = loss_choices(design, probe, evidence.loss)
     if "J" in trace:
         losses.sort(
             key=lambda loss: not equal("J", trace["J"], replay(replace(design, own_loss=loss), probe), LOOSE)
         )
-    if not suspicion.is_exact:  # the forms of one loss then differ in nothing
+    if not evidence.is_exact:  # the forms of one loss then differ in nothing
         losses = list({loss.name: loss for loss in reversed(losses)}.values())[::-1]
     designs = [replace(design, own_loss=loss) for loss in losses[:2]]
-    if design.output not in ("sigmoid", "softmax") and suspicion.costs and not options.task:
+    if design.output not in ("sigmoid", "softmax") and evidence.costs and not options.task:
         designs.append(replace(design, output="sigmoid", own_loss=LOSSES["binary"]))  # it may be forgotten
-    scales = [False] * suspicion.is_measured + [True] * (not suspicion.is_exact)
+    scales = [False] * evidence.is_measured + [True] * (not evidence.is_exact)
     for index, (is_scale_free, candidate) in enumerate(product(scales, designs)):
         yield MistakeSearch(candidate, seen, LOOSE, is_scale_free, tries_pairs=index < 2)
 

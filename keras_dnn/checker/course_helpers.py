@@ -35,25 +35,26 @@ def judge_helpers(namespace: dict[str, Any]) -> CheckResult:
     starts: list[list[Finding]] = []
     for function in filter(is_own_function, list(namespace.values())):
         roles = required_roles(function, ["sizes", "parameters", "gradients"])
-        with suppress(*ACCIDENTS):  # then it is something else
+        with suppress(*ACCIDENTS):  # a function that fails here has some other purpose
             if roles == ["sizes"]:
-                starts += start_findings(function)
+                starts += initialisation_findings(function)
             elif {"parameters", "gradients"} <= set(roles) and (rule := rule_followed(function)):
                 result.parts.add("update")
                 if rule.mistake:
                     result.findings.append(rule.finding().at(place_of(function)))
     if starts:
         result.parts.add("initialisation")
-        if all(starts):  # beside a sound one, zeros are there to show what goes wrong
+        if all(starts):  # one sound initialiser is enough: the others may be demonstrations
             result.findings[:0] = starts[-1]
     return result
 
 
-def start_findings(initialise: Callable[..., Any]) -> Iterator[list[Finding]]:
+def initialisation_findings(initialise: Callable[..., Any]) -> Iterator[list[Finding]]:
     """Yield the list of what is wrong with the weights that a function draws, if it draws any."""
     if weights := {name: W for name, W in initialise(list(SIZES)).items() if name[0] in "Ww"}:
         yield [
-            finding.at(place_of(initialise, finding.variable)) for finding in update_rules.symmetry(weights)
+            finding.at(place_of(initialise, finding.variable))
+            for finding in update_rules.symmetry_findings(weights)
         ]
 
 
@@ -61,7 +62,7 @@ def rule_followed(update: Callable[..., Any]) -> Rule | None:
     """Return the rule of all parameters, or the first mistake in one. Return None if it is not understood."""
     defaults = [argument.default for argument in arguments_of(update) if isinstance(argument.default, float)]
     rules = []
-    for history in histories_under(update):
+    for history in update_histories(update):
         rule = update_rules.rule_of(history, defaults, counts_steps=False)
         if not np.any(history.descents):
             return Rule("", update_rules.STILL, DESCENT)
@@ -78,7 +79,7 @@ def rule_followed(update: Callable[..., Any]) -> Rule | None:
     return rules[0] if all(rules) else None
 
 
-def histories_under(update: Callable[..., Any]) -> list[UpdateHistory]:
+def update_histories(update: Callable[..., Any]) -> list[UpdateHistory]:
     """Make two steps on random gradients. Unknown arguments are taken for the optimiser's memory."""
     rng = np.random.default_rng(0)
     shapes = scratch_ref.Architecture(SIZES, task="regression").shapes
@@ -109,8 +110,8 @@ def histories_under(update: Callable[..., Any]) -> list[UpdateHistory]:
 
 
 @contextmanager
-def borrowings() -> Iterator[list[Finding]]:
-    """Notice the learner's code calling the reference, which would agree with itself."""
+def reference_calls() -> Iterator[list[Finding]]:
+    """Collect a finding if the learner's code calls the reference, which would always agree with itself."""
     found: list[Finding] = []
 
     def notice(frame: FrameType, event: str, argument: Any) -> None:

@@ -18,7 +18,8 @@ import numpy as np
 import scratch_ref
 from keras_dnn.checker.verdict import CodeLine, Crash
 
-# Learners' code may call sys.exit(). Only KeyboardInterrupt, which is also the time limit, passes through.
+# The errors caught from learners' code, which may call sys.exit(). Only KeyboardInterrupt, which is also the
+# time limit, passes through.
 ACCIDENTS = (Exception, SystemExit)
 LIBRARY_PATHS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),

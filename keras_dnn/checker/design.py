@@ -117,7 +117,7 @@ MAX_PARAMETERS = 200_000
 
 @dataclass(frozen=True)
 class Options:
-    """What the user insists on. The rest is recognised."""
+    """The parts of the design that the user fixes. The others are detected."""
 
     hidden: tuple[str, ...] = ()
     task: str | None = None

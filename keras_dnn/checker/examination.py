@@ -1,4 +1,4 @@
-"""The one way through: run the code, get its training steps, judge them, and put the verdicts together."""
+"""Run the code, extract its training steps, judge them, and combine the verdicts."""
 
 import re
 from dataclasses import replace
@@ -61,10 +61,9 @@ def examine_file(path: Path, options: Options) -> CheckResult:
     result.skipped = [
         f"{crash_of(error).where}: the whole cell ({error.msg})" for error in source.syntax_errors
     ]
-    errors = [failure.error for failure in program.failures if not isinstance(failure.error, MissingData)]
-    result.skipped += [
-        crash_of(error).cause.removeprefix("crash at ") for error in errors[:5] if not result.crash
-    ]
+    if not result.crash:
+        errors = [failure.error for failure in program.failures if not isinstance(failure.error, MissingData)]
+        result.skipped += [crash_of(error).cause.removeprefix("crash at ") for error in errors[:5]]
     if source.lost_definitions and "backward" not in result.parts and not result.failed:
         result = CheckResult(crash=crash_of(next(iter(source.lost_definitions.values()))))
     return without_workspace(result)

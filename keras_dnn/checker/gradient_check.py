@@ -1,11 +1,11 @@
-"""Hold one step against finite differences: do its gradients fit a loss, and is that its cost?"""
+"""Compare a step's gradients with finite differences, to find the loss that they descend."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from keras_dnn.checker.causes import Suspicion
+from keras_dnn.checker.causes import GradientEvidence
 from keras_dnn.checker.design import Penalty
 from keras_dnn.checker.search import LOOSE, ratio
 from keras_dnn.checker.slopes import (
@@ -17,7 +17,7 @@ from keras_dnn.checker.slopes import (
     Loss,
     Slopes,
     StandardLoss,
-    is_even,
+    have_same_factor,
 )
 from keras_dnn.checker.steps.step import CostCandidate, TrainingStep
 from keras_dnn.checker.update_rules import CLIMBS, DESCENT, STILL
@@ -30,7 +30,7 @@ NO_LOSS = (
 
 
 class GradientCheck:
-    """One step, held against finite differences.
+    """The comparison of one step with finite differences.
 
     Attributes
     ----------
@@ -43,7 +43,7 @@ class GradientCheck:
     findings : list of Finding
         The faults, mostly with no cause yet.
     doubt : str
-        Why there can be no verdict, unless the catalogue knows better.
+        Why there can be no verdict, unless the catalogue of mistakes explains the step.
     """
 
     def __init__(self, step: TrainingStep, is_exact: bool) -> None:
@@ -82,6 +82,7 @@ class GradientCheck:
         return not number.is_cost and any(self.slopes.loss_fits(number, output) for output in self.outputs)
 
     def has_effect(self, name: str) -> bool:
+        """Tell whether a parameter changes any loss or output."""
         return any(np.any(np.abs(slopes[name]) > 0) for slopes in self.slopes.of.values())
 
     def find_cost(self) -> tuple[CostCandidate | None, StandardLoss | None, dict[str, Fit]]:
@@ -116,7 +117,7 @@ class GradientCheck:
             return f"finite differences of the {self.loss.name}"
         return "finite differences of your own cost"
 
-    def suspicion(self) -> Suspicion:
+    def evidence(self) -> GradientEvidence:
         """Sum up what the search for a cause should know."""
         loss = self.loss if self.fits and isinstance(self.loss, StandardLoss) else self.cost_loss
         if self.cost_loss and loss and (loss.name == SQUARED or (self.is_exact and loss.name != CATEGORICAL)):
@@ -125,7 +126,7 @@ class GradientCheck:
         is_cost_settled = self.cost_loss and self.slopes.theirs and not has_cost_fault
         is_exact = self.is_exact and self.cost is not None and (self.is_doubtful or not self.fits)
         cost = None if self.cost is None or (is_cost_settled and not is_exact) else self.cost
-        return Suspicion(
+        return GradientEvidence(
             loss.name if loss else "",
             self.penalty(),
             [outcome.numbers.get(cost, np.nan) for outcome in self.slopes.outcomes] if cost else [],
@@ -150,9 +151,8 @@ class GradientCheck:
         """Yield the faults of the first kind that there is. Each kind makes those after it meaningless."""
         if self.unused:
             name = self.unused[0]
-            yield Finding(
-                f"Z{name[1:]}" if name[1:].isdigit() else "forward", [], f"{name} has no effect on the loss"
-            )
+            tensor = f"Z{name[1:]}" if name[1:].isdigit() else "forward"
+            yield Finding(tensor, [], f"{name} has no effect on the loss")
         elif self.wrong:
             yield from self.wrong_gradient()
         elif self.climbs:
@@ -197,7 +197,7 @@ class GradientCheck:
             fits = {
                 name: self.fits[name] for name in self.step.reworked if self.step.points[0][name].size > 1
             }
-        if is_even(fits):
+        if have_same_factor(fits):
             return
         largest = max(fits, key=lambda name: self.step.points[0][name].size)
         times = {name: fit.factor / fits[largest].factor for name, fit in fits.items()}
@@ -207,7 +207,11 @@ class GradientCheck:
         is_same_sign = min(times.values()) > 0
         if is_same_sign and self.step.is_update and not rates.keys() >= fits.keys():
             self.doubt = f"The directions are right, but {difference}. Is that meant, or a slip?"
-        elif is_same_sign and rates and is_even({n: Fit(f.factor / abs(rates[n])) for n, f in fits.items()}):
+        elif (
+            is_same_sign
+            and rates
+            and have_same_factor({n: Fit(f.factor / abs(rates[n])) for n, f in fits.items()})
+        ):
             self.notes.append(f"The gradients are right, but the rates differ: {difference}.")
         else:
             yield self.finding(name, difference, [])
@@ -258,7 +262,7 @@ class GradientCheck:
             yield from self.wrong_factor(next(iter(self.fits.values())).factor / cost_factor)
 
     def other_loss(self, descended: str, reported: str) -> Iterator[Finding]:
-        """Deal with code that descends one standard loss and reports another."""
+        """Report or note that the code descends one standard loss and reports another."""
         difference = f"the steps descend the {descended}, and the cost is the {reported}"
         if self.is_exact or (descended == SQUARED and self.cost and self.cost.is_cost):
             yield self.finding(list(self.fits)[-1], difference, [])

@@ -1,4 +1,4 @@
-"""Grade a class: every submission in a folder, side by side on the cores, with one row for each."""
+"""Grade every submission in a folder, in parallel, with one row for each."""
 
 import csv
 import io
@@ -122,7 +122,7 @@ class Grades:
             writer.writerow(
                 f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in cells
             )
-        encoding = "utf-8" if text.getvalue().isascii() else "utf-8-sig"  # Excel needs the mark
+        encoding = "utf-8" if text.getvalue().isascii() else "utf-8-sig"  # Excel needs the BOM
         with writing(path) as stream:
             stream.write(text.getvalue().encode(encoding, "replace"))
 

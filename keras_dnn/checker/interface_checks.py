@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from keras_dnn.checker.course_helpers import borrowings
+from keras_dnn.checker.course_helpers import reference_calls
 from keras_dnn.checker.crashes import ACCIDENTS, crash_of
 from keras_dnn.checker.design import PENALTY, Design, Probe, probes
 from keras_dnn.checker.judge import judge
@@ -20,7 +20,7 @@ def judge_interface(interface: Interface, is_exact: bool) -> CheckResult:
     depth = None if options.sizes else interface.fixed_depth()
     design = Design(options.hidden or ("relu",), interface.task(depth or 3))
     batch = probes(design, depth, options.sizes)
-    with borrowings() as borrowed:
+    with reference_calls() as borrowed:
         interface.attempt(batch[0].sizes, forward_only=False)
     if borrowed:
         return CheckResult(findings=borrowed)
@@ -51,7 +51,7 @@ def judge_probes(interface: Interface, batch: list[Probe], is_exact: bool) -> Ch
                 raise
             except ACCIDENTS as error:
                 crash = crash_of(error, str(probe))
-                if is_our_doing(error, interface):
+                if is_caused_by_check(error, interface):
                     raise CannotCheck(f"The functions need something that is missing.\n\n{crash}") from error
                 if not (steps and probe.is_corner_case):
                     return CheckResult(crash=crash)
@@ -68,7 +68,7 @@ def judge_probes(interface: Interface, batch: list[Probe], is_exact: bool) -> Ch
     return result
 
 
-def is_our_doing(error: BaseException, interface: Interface) -> bool:
+def is_caused_by_check(error: BaseException, interface: Interface) -> bool:
     """Tell whether an error is owed to the way in which the functions were called."""
     if isinstance(error, KeyError) and error.args and isinstance(key := error.args[0], str):
         return not re.fullmatch(r"d?[WbZA]_?\d+", key, re.IGNORECASE)  # the code expects other keys than ours

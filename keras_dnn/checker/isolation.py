@@ -91,8 +91,8 @@ def run_isolated(function: Callable[[Path], Result], path: Path, timeout: float)
         if not has_ended:
             raise ChildStopped(Crash(out_of_time(timeout)), is_out_of_time=True)
         if not (folder / "answer").exists():
-            last_words = (folder / "errors").read_text(errors="replace").strip().rpartition("\n")[2]
-            raise ChildStopped(Crash(f"the process ended without a result. {last_words}".strip()), False)
+            last_line = (folder / "errors").read_text(errors="replace").strip().rpartition("\n")[2]
+            raise ChildStopped(Crash(f"the process ended without a result. {last_line}".strip()), False)
         result, error = pickle.loads((folder / "answer").read_bytes())
     if error:
         raise error
@@ -123,7 +123,7 @@ def wait_for(child: subprocess.Popen[bytes], seconds: float) -> bool:
 
 
 def serve() -> None:
-    """Be the child process: carry out the request in the working folder, and leave the answer there."""
+    """Carry out the request in the working folder, and write the answer there. The child runs this."""
     root = Path.cwd()
     function, path, timeout, parent = pickle.loads((root / "request").read_bytes())
     sys.argv = [str(path)]

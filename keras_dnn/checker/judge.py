@@ -1,4 +1,4 @@
-"""The one judge: are a step's gradients those of a loss, and is that the loss which the code reports?
+"""Decide whether a step's gradients are those of a loss, and whether the code reports that loss.
 
 Nothing here knows where a step came from, or what anything in it is called.
 """
@@ -28,9 +28,9 @@ def judge(steps: Sequence[TrainingStep], options: Options, is_exact: bool) -> Ch
     checks = (GradientCheck(step, is_exact) for step in steps)
     first = next(checks)
     check = first if first.is_doubtful else next((other for other in checks if other.is_doubtful), first)
-    suspicion = check.suspicion()
-    explanation = explain([check.step] if suspicion.penalty.strength else steps, options, suspicion)
-    findings = weigh(check, explanation, options)
+    evidence = check.evidence()
+    explanation = explain([check.step] if evidence.penalty.strength else steps, options, evidence)
+    findings = combined_findings(check, explanation, options)
 
     parts = set()
     if explanation.is_forward_known or (check.fits and not findings):
@@ -45,7 +45,7 @@ def judge(steps: Sequence[TrainingStep], options: Options, is_exact: bool) -> Ch
     return CheckResult(design, parts, findings=findings, notes=[] if findings else check.notes)
 
 
-def weigh(check: GradientCheck, explanation: CatalogueReport, options: Options) -> list[Finding]:
+def combined_findings(check: GradientCheck, explanation: CatalogueReport, options: Options) -> list[Finding]:
     """Combine what finite differences found with what the catalogue can say of it."""
     named = [finding for finding in explanation.findings if finding.causes]
     is_insisted = bool(options.hidden or options.task)
@@ -68,7 +68,7 @@ def weigh(check: GradientCheck, explanation: CatalogueReport, options: Options) 
 
 
 def knows_cause(check: GradientCheck, explanation: CatalogueReport) -> bool:
-    """Tell whether finite differences have found a cause in a loop that the catalogue could only blur."""
+    """Tell whether finite differences have found a more precise cause in a loop than the catalogue."""
     if not (check.step.is_update and any(finding.causes for finding in check.findings)):
         return False
     adds_gradient = check.climbs and not check.step.subtracts
@@ -80,7 +80,7 @@ def unnamed_findings(check: GradientCheck, explanation: CatalogueReport) -> list
     if check.findings:
         # The replay finds the first tensor that differs, and has the right formula for it.
         is_sharper = explanation.is_forward_known and explanation.findings and not check.findings[0].causes
-        return explanation.findings if is_sharper and check.suspicion().loss else check.findings
+        return explanation.findings if is_sharper and check.evidence().loss else check.findings
     if check.doubt:
         raise CannotCheck(check.doubt)
     if check.fits:

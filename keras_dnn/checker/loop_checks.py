@@ -9,7 +9,15 @@ from keras_dnn.checker.judge import judge
 from keras_dnn.checker.running.loops import OUR_LOOP, TURNS, LoopFinder, first_update
 from keras_dnn.checker.steps.loop import LoopStep
 from keras_dnn.checker.steps.parameters import NOISE, LoopVariable
-from keras_dnn.checker.update_rules import DESCENT, PLAIN, STILL, Rule, UpdateHistory, rule_of, symmetry
+from keras_dnn.checker.update_rules import (
+    DESCENT,
+    PLAIN,
+    STILL,
+    Rule,
+    UpdateHistory,
+    rule_of,
+    symmetry_findings,
+)
 from keras_dnn.checker.verdict import CannotCheck, CheckResult, Finding
 
 STRANDED = "the update is outside the training loop, so it is made only once: indent it"
@@ -32,7 +40,7 @@ def judge_loop(loops: LoopFinder, options: Options, is_made_up: bool) -> CheckRe
     result = judge([step], options, is_exact=False)
     if step.found.products:
         result.parts.add("initialisation")
-        result.findings[:0] = start_findings(step)
+        result.findings[:0] = initialisation_findings(step)
     if not result.failed and (rule := update_rule(step)):
         result.design += f", and {rule.name}"
         if rule.mistake:
@@ -53,7 +61,7 @@ def idle_loop_finding(loops: LoopFinder) -> Finding | None:
     if loops.idle is None:
         return None
     if loops.idle.own_update:
-        if alike := symmetry({f"W{l}": W for l, W in enumerate(loops.idle.weights, start=1)}):
+        if alike := symmetry_findings({f"W{l}": W for l, W in enumerate(loops.idle.weights, start=1)}):
             return alike[0]
         return Rule(PLAIN, STILL, DESCENT).finding().at(loops.idle.own_update.place)
     later_update = first_update(loops.idle.weights, loops.recorder.activity)
@@ -93,14 +101,14 @@ def is_dead_end(step: LoopStep, variable: LoopVariable) -> bool:
     return all(np.allclose(first, second, 1e-9, 1e-12) for first, second in zip(*ends, strict=True))
 
 
-def start_findings(step: LoopStep) -> list[Finding]:
+def initialisation_findings(step: LoopStep) -> list[Finding]:
     """Check the weights with which the loop begins."""
     turns = step.found.turns
     matrices = [matrix for matrix in step.found.products if matrix.addresses[0] in turns[0].start.saved]
     weights = {matrix.name: matrix.saved_in(turns[0].start) for matrix in matrices}
     moved = {address for turn in turns for address in turn.updated}
     stuck = [matrix.name for matrix in matrices if matrix.addresses[0] not in moved and len(turns) > 1]
-    return symmetry(weights, stuck)
+    return symmetry_findings(weights, stuck)
 
 
 def update_rule(step: LoopStep) -> Rule | None:

@@ -31,7 +31,7 @@ Formula = Callable[[Any, Any], Any]
 
 
 class Tape(NamedTuple):
-    """One way in which the learner's tape might be driven."""
+    """One guess at how the learner's automatic differentiation is called."""
 
     namespace: dict[str, Any]
     node: type  # holds a value
@@ -108,7 +108,7 @@ def tapes(namespace: dict[str, Any]) -> Iterator[Tape]:
 
 
 def with_tape(result: CheckResult, namespace: dict[str, Any]) -> CheckResult:
-    """Add the verdict on a tape, if there is one. It is driven rightly if it gets x + y or x · y right."""
+    """Add the verdict on a tape, if one is found that differentiates x + y or x · y correctly."""
     for tape, name in product(tapes(namespace), ("add", "mul")):
         if (join := tape.operation(name)) and tape.is_right(join):
             tried, findings = judge_operations(tape, join)

@@ -84,7 +84,7 @@ class Mismatch(NamedTuple):
 
 
 class MistakeSearch:
-    """A finished search.
+    """A greedy search of the catalogue for the mistakes that give the learner's tensors. It runs at once.
 
     Parameters
     ----------
@@ -134,9 +134,8 @@ class MistakeSearch:
     def replay(self, probe: Probe, theory: Theory, until: str = "") -> Trace:
         """Replay a theory. If the scale is free, the gradients are brought to the size of the learner's."""
         size = sum(map(np.size, probe.parameters.values()))
-        self.replays += (
-            1 + (probe.m + 20) * size / MULTIPLICATIONS_PER_REPLAY
-        )  # 20 for the other passes over W
+        multiplications = (probe.m + 20) * size  # 20 for the other passes over W
+        self.replays += 1 + multiplications / MULTIPLICATIONS_PER_REPLAY
         last = f"dW{probe.L}"
         trace = replay(self.design, probe, theory, last if until == f"dZ{probe.L}" else until)
         if not (self.is_scale_free and last in trace and last in self.given[probe]):
@@ -146,6 +145,7 @@ class MistakeSearch:
         return {name: factor * tensor if name[0] == "d" else tensor for name, tensor in trace.items()}
 
     def search(self) -> None:
+        """Explain one mismatch after another, until none is left or one has no known cause."""
         while mismatch := self.first_mismatch():
             found = self.explain(mismatch) if len(self.theory) < MOST_MISTAKES else ()
             self.theory += found
@@ -164,6 +164,7 @@ class MistakeSearch:
         return not equal(f"A{probe.L}", right, trace, 1e-12)
 
     def set_aside(self, *prefixes: str) -> None:
+        """Stop comparing the tensors whose names begin with these prefixes."""
         for probe, tensors in self.seen.items():
             self.seen[probe] = {name: t for name, t in tensors.items() if not name.startswith(prefixes)}
 
@@ -246,23 +247,23 @@ class MistakeSearch:
         return suspect
 
     def gives(self, mismatch: Mismatch, added: Theory) -> bool:
+        """Tell whether the added mistakes reproduce the tensor that differs."""
         probe, name = mismatch
         trace = self.replay(probe, self.theory + added, until=last_alias(name))
         return agrees(name, self.seen[probe], trace, self.tolerance)
 
     def holds_everywhere(self, added: Theory) -> bool:
         """Tell whether the new mistakes get further on every probe, or change nothing so far."""
+        theory = self.theory + added
         for probe, seen in self.seen.items():
             order = [*seen, None]
             old = self.first_difference(probe, self.theory)
-            new = self.first_difference(probe, self.theory + added)
+            new = self.first_difference(probe, theory)
             if order.index(new) < order.index(old):
                 return False
             if old and new == old:
                 before = self.replay(probe, self.theory)
-                if old in before and not equal(
-                    old, before[old], self.replay(probe, self.theory + added), 1e-12
-                ):
+                if old in before and not equal(old, before[old], self.replay(probe, theory), 1e-12):
                     return False
         return True
 

@@ -10,15 +10,15 @@ from keras_dnn.checker.search import LOOSE, ratio
 from keras_dnn.checker.steps.step import CostCandidate, Outcome, TrainingStep
 from scratch_ref.notation import Array
 
-NUDGE = 2e-7  # of a parameter's size. A larger one feels curves and kinks, and a smaller one the rounding.
+# The step is relative to the parameter. A larger one meets curvature and kinks, a smaller one rounding.
+STEP_SIZE = 2e-7
 TIGHT_SLOPES = 1e-4  # what finite differences can resolve. A fit that is worse may hide a small penalty.
 BIAS_EDGES = (0, -1, (..., 0), (..., -1))  # where a matrix may hold its biases, which a penalty leaves out
 SQUARED = "squared error"
 BINARY = "binary cross-entropy"
 CATEGORICAL = "cross-entropy"
-OUTPUT = (
-    "output"  # no loss: it is measured so that a number that merely follows the output is not taken for one
-)
+# Not a loss. It is measured so that a number that merely follows the output is not taken for one.
+OUTPUT = "output"
 STANDARD: dict[str, Callable[[Array, Array], Array]] = {
     SQUARED: squared_error(0.5).terms,
     CATEGORICAL: LOSSES["multiclass"].terms,
@@ -59,7 +59,9 @@ def loss_values(outcome: Outcome) -> dict[Loss, float]:
 
 
 class Slopes:
-    """At each of a step's points, every parameter is nudged in one random direction.
+    """The directional derivatives of each candidate loss, by forward differences.
+
+    At each of a step's points, every parameter is moved in one random direction.
 
     Attributes
     ----------
@@ -85,7 +87,7 @@ class Slopes:
         }
         self.nudged = {
             name: [
-                step.run(point | {name: point[name] + NUDGE * direction[name]})
+                step.run(point | {name: point[name] + STEP_SIZE * direction[name]})
                 for point, direction in zip(step.points, self.directions, strict=True)
             ]
             for name in self.names
@@ -98,7 +100,7 @@ class Slopes:
             self.of[loss] = {}
             for name in self.names:
                 rises = np.array([values.get(loss, np.nan) for values in after[name]]) - base
-                self.of[loss][name] = np.where(np.abs(rises) < 1e-14 * np.abs(base), 0, rises) / NUDGE
+                self.of[loss][name] = np.where(np.abs(rises) < 1e-14 * np.abs(base), 0, rises) / STEP_SIZE
 
     def along(self, name: str, arrays: list[Array]) -> Array:
         """Project each point's array onto the parameter's direction. A wrong size gives NaN."""
@@ -140,10 +142,10 @@ class Slopes:
         """Fit one of the code's numbers to a loss. Return nothing unless it is one multiple of that loss."""
         names = [name for name in self.names if self.of[loss][name].any()]
         fits = {name: fit for name in names if (fit := self.fit(name, self.of[number][name], loss, 0.01))}
-        return fits if len(fits) == len(names) and is_even(fits, 0.02) else {}
+        return fits if len(fits) == len(names) and have_same_factor(fits, 0.02) else {}
 
 
-def is_even(fits: dict[str, Fit], tolerance: float = 2 * LOOSE) -> bool:
+def have_same_factor(fits: dict[str, Fit], tolerance: float = 2 * LOOSE) -> bool:
     """Tell whether all fits have the same factor."""
     factors = [fit.factor for fit in fits.values()]
     return all(abs(factor / factors[0] - 1) <= tolerance for factor in factors)

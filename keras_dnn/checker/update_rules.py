@@ -1,4 +1,4 @@
-"""Recognise the rule by which a parameter moves, given its gradients, and know the usual slips in it."""
+"""Recognise the rule by which a parameter moves, given its gradients, and the usual mistakes in it."""
 
 from collections.abc import Collection, Iterable
 from itertools import pairwise, product
@@ -13,6 +13,7 @@ PLAIN = "gradient descent"
 SIGNS = "descent by signs"
 DESCENT = "W = W - learning_rate * dW"
 MOMENTUM = "v = beta * v + (1 - beta) * dW\nW = W - learning_rate * v"
+RMSPROP = "s = beta * s + (1 - beta) * dW ** 2\nW = W - learning_rate * dW / (np.sqrt(s) + epsilon)"
 ADAM = (
     "v = beta1 * v + (1 - beta1) * dW\ns = beta2 * s + (1 - beta2) * dW ** 2\n"
     "W = W - learning_rate * (v / (1 - beta1 ** t)) / (np.sqrt(s / (1 - beta2 ** t)) + epsilon)"
@@ -68,7 +69,7 @@ def rule_of(history: UpdateHistory, constants: Iterable[float], counts_steps: bo
 
 
 def fitted(columns: list[Array], target: Array) -> Array | None:
-    """Return the weights with which the columns add up to the target, if there are any."""
+    """Return the least-squares weights of the columns if they reproduce the target, and otherwise None."""
     matrix = np.stack(columns, axis=1)
     if np.count_nonzero(target) <= len(columns) or not np.isfinite([*columns, target]).all():
         return None
@@ -112,7 +113,6 @@ def adaptive_rule(history: UpdateHistory, constants: Iterable[float], counts_ste
     return None
 
 
-RMSPROP = "s = beta * s + (1 - beta) * dW ** 2\nW = W - learning_rate * dW / (np.sqrt(s) + epsilon)"
 SECOND_MOMENTS = {  # by the power of the gradient in the average, and the root that is taken of that
     (2, 2): "",
     (2, 1): "the step is divided by the average of the squares, not by its square root",
@@ -146,7 +146,7 @@ def adam_mistake(beta1: float, beta2: float, change: float, counts_steps: bool) 
     return found[0] if beta1 and found and not (counts_steps and abs(change - 1) < 1e-3) else ""
 
 
-def symmetry(weights: dict[str, Array], stuck: Collection[str] = ()) -> list[Finding]:
+def symmetry_findings(weights: dict[str, Array], stuck: Collection[str] = ()) -> list[Finding]:
     """Report a layer whose units can never differ: their weights start equal, and so do those that follow.
 
     It is the same if the weights start equal and are `stuck`, as zeros are under a ReLU.

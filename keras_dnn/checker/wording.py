@@ -17,9 +17,7 @@ class DescribedMistake(NamedTuple):
 
     finding: Finding
     probe: Probe
-    tensors: list[
-        tuple[str, Array, Array]
-    ]  # the name, the wrong value and the right one, the most telling first
+    tensors: list[tuple[str, Array, Array]]  # name, wrong value and right value; the most telling first
 
 
 def describe_mistakes(search: MistakeSearch) -> list[DescribedMistake]:

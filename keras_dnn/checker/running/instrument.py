@@ -195,7 +195,7 @@ class FailureRewriter(ast.NodeTransformer):
         return self.guarded(node, [])
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
-        """A function with a loop may train, so missing data is made up at the latest when it gets there."""
+        """Make a function that has a loop, and so may train, replace missing arguments by made-up data."""
         self.generic_visit(node)
         if any(isinstance(part, ast.For | ast.While) for part in ast.walk(node)):
             node.body[:0] = [completion(argument.arg, node, is_argument=True) for argument in node.args.args]

@@ -1,7 +1,8 @@
 """Find the loop that trains, by what it does: a turn adds something to values on which its output depends.
 
-The first turns of every loop are looked at. The innermost loop that holds a whole training step is kept, and
-then cut short together with the loops round it, so that 60,000 epochs take no longer than four.
+A turn is one iteration. The first turns of every loop are recorded. The innermost loop that holds a whole
+training step is kept, and then cut short together with the loops around it, so that 60,000 epochs take no
+longer than four.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -62,8 +63,8 @@ class LoopFinder:
     ----------
     training : list of Turn
         The first turns of the last training loop.
-    earlier : list of Site
-        Where other training loops, earlier in the file, update their parameters.
+    earlier : dict
+        The first turn of each training loop earlier in the file, by the loop's number.
     """
 
     def __init__(self, recorder: Recorder, modules: list[ModuleType]) -> None:
@@ -90,13 +91,13 @@ class LoopFinder:
 
     @property
     def is_following_training(self) -> bool:
-        return self.turns.get(self.training_number or OUR_LOOP) is self.training and (
-            self.training_number not in self.finished
-        )
+        """Whether the current statement has a training loop whose turns are still being recorded."""
+        is_current = self.turns.get(self.training_number or OUR_LOOP) is self.training
+        return is_current and self.training_number not in self.finished
 
     @contextmanager
     def loop(self, number: int) -> Iterator[None]:
-        """The hook round a loop."""
+        """Track a loop while it runs. This is the hook around each loop."""
         run = LoopRun(number, self.recorder.work)
         self.open.append(run)
         try:
@@ -107,7 +108,7 @@ class LoopFinder:
             self.leave_turn(run)
 
     def should_stop(self, turn: Callable[[], object]) -> bool:
-        """The hook at the start of each turn. Return whether the loop is to be cut short."""
+        """Tell whether to cut the loop short, or else save its state. This is the hook before each turn."""
         self.recorder.work += 1
         run = self.open[-1]
         if not self.is_watching:
@@ -133,7 +134,7 @@ class LoopFinder:
             run.start = None
 
     def end_turn(self) -> None:
-        """The hook at the end of each turn. Take the turn in, if it was being looked at."""
+        """Store a recorded turn, and decide whether its loop trains. This is the hook after each turn."""
         run = self.open[-1]
         if not run.start:
             return
@@ -183,9 +184,8 @@ class LoopFinder:
             products = [change.event for change in changes if change.event.operation == "matmul"]
             if any(own.isdisjoint(map(id, product.sources)) for product in products):
                 return True  # it depends on them by way of the error
-            return bool(
-                comparisons_in(list(takewhile(lambda c: not is_update(c.event, nudged.values()), changes)))
-            )
+            before_update = takewhile(lambda change: not is_update(change.event, nudged.values()), changes)
+            return bool(comparisons_in(list(before_update)))
         return False
 
     def run_again(
@@ -211,6 +211,7 @@ class LoopFinder:
         return events
 
     def note_if_idle(self, turns: list[Turn]) -> None:
+        """Remember a loop whose turns all compute the same matrix products."""
         activity = turns[0].activity
         if activity.products and all(turn.activity.products == activity.products for turn in turns):
             arrays = {id(array): array for array in map(source_of, turns[0].start.values.values())}.values()

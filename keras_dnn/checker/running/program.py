@@ -131,7 +131,7 @@ class Program:
             self.training_statement = self.statement
 
     def run_magic(self, name: str, namespace: dict[str, Any]) -> None:
-        """Do what `%run` does."""
+        """Run another file in this namespace, as IPython's `%run` does."""
         path = (self.workspace.script.parent / name).resolve()
         if not path.is_file():
             self.missing_modules.append(path.stem)
@@ -197,7 +197,7 @@ class Program:
     # Calls.
 
     def callee(self, index: int, function: Any) -> Any:
-        """The hook on each call. Return what is to be called in the function's place."""
+        """Return what is to be called in a function's place. This is the hook on each call."""
         site = self.project.sites[index]
         home = str(getattr(function, "__module__", ""))
         if isinstance(function, Absent) or (home == "builtins" and site.function not in RECORDED_BUILTINS):
@@ -268,7 +268,7 @@ class Program:
         return max(failures, key=lambda f: (f.in_network, bool(f.sizes)), default=None)
 
     def is_missing(self, value: Any) -> bool:
-        """Tell whether a variable holds what is left of missing data."""
+        """Tell whether a value stands in for missing data, or is an array that a failure left empty."""
         is_empty = isinstance(value, np.ndarray) and not value.size and bool(self.failures)
         is_data = (
             isinstance(value, Absent) and value._items is None and not value._name.startswith(PROGRESS_BARS)

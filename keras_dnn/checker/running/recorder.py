@@ -139,7 +139,7 @@ class Recorder:
     def apply(
         self, site: Site, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
-        """Call a function, and note what went in and came out. Of missing data comes missing data."""
+        """Call a function, and note what went in and came out. A missing argument gives a missing result."""
         if self.events is not None and self.should_stop(site):
             raise StopRun
         if any(isinstance(argument, Absent) for argument in arguments[:2]):
@@ -168,7 +168,7 @@ class Recorder:
         return result.astype(float) if getattr(result, "dtype", None) == np.float32 else result
 
     def clock(self) -> float:
-        """Tell a time that is the same on every run, and never stands still."""
+        """Return a fake time that always advances, and is the same on every run."""
         return self.work if self.events is None else 1e9 + len(self.events)
 
     def note_progress(self, operation: str, operands: list[Any]) -> None:

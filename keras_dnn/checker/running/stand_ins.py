@@ -18,7 +18,7 @@ class MissingData(Exception):
 
 
 class Absent:
-    """What is left of a missing library or table. It lets plots and progress bars pass, and is no number."""
+    """A mock of a missing library or table. Plots and progress bars pass, but it cannot be a number."""
 
     def __init__(self, items: Any = None, name: str = "") -> None:
         self._items = items  # those of a progress bar

@@ -185,6 +185,7 @@ class Interface:
             return error
 
     def reaches_output(self, depth: int) -> bool:
+        """Tell whether the forward pass goes through all layers of a network this deep."""
         tensors = self.attempt(sizes_at(depth, "binary"))
         if isinstance(tensors, BaseException):
             return False
@@ -193,7 +194,7 @@ class Interface:
         return max((split(name)[1] for name in tensors), default=0) in (0, depth)
 
     def fixed_depth(self) -> int | None:
-        """Return the one depth of code that asks for more layers below it, and stops short above it."""
+        """Return the number of layers that the code is written for, or None if it takes any number."""
         if len(self.options.hidden) > 1:
             return len(self.options.hidden) + 1
         shortfalls = (KeyError, IndexError, ValueError) if "trace" in self.functions else KeyError
@@ -207,7 +208,10 @@ class Interface:
         return None
 
     def in_own_layout(self) -> "Interface":
-        """Believe another layout only if the backward pass runs in it too: `A @ W` alone is also a slip."""
+        """Return the interface with the code's array layout, such as examples in rows.
+
+        Another layout is accepted only if the backward pass runs in it too, since `A @ W` may be a mistake.
+        """
         for sizes in [self.options.sizes] if self.options.sizes else LAYOUT_SIZES:
             if "trace" not in self.functions and isinstance(self.attempt(sizes), ValueError):
                 for rows, kernels in product([True, False], repeat=2):
@@ -218,7 +222,7 @@ class Interface:
         return self
 
     def task(self, depth: int) -> str:
-        """Choose the kind of targets. Softmax gives itself away: its outputs, or their gradients, add up."""
+        """Detect the task. Softmax outputs add up to one, and their gradients to zero."""
         if self.options.task:
             return self.options.task
         sizes = self.options.sizes or (*sizes_at(depth, "binary")[:-1], CLASSES)

@@ -36,9 +36,9 @@ class LoopStep(TrainingStep):
         self.has_odd_targets = False
         self.updates: dict[str, Event] = {}
         self.number_sites: dict[Site, CostCandidate] = {}
-        self.study()
+        self.inspect_turn()
 
-    def study(self) -> None:
+    def inspect_turn(self) -> None:
         """Run the turn once, to see how each parameter is updated and which numbers may be the cost."""
         point = self.points[0]
         events = self.run_turn(point)

@@ -148,7 +148,7 @@ class LoopParameters:
         return variable.gather(self.start.read)
 
     def true_comparisons(self, changes: list[Change], values: Values) -> list[TargetComparison]:
-        """Leave out the likes of `W - 0`, in which a parameter is itself the supposed output."""
+        """Find where the output meets its target, except where it is a parameter itself, as in `W - 0`."""
         peaks = set(map(peak, values.values()))
         return comparisons_in([c for c in changes if peaks.isdisjoint(map(peak, c.event.operands))])
 

@@ -26,9 +26,7 @@ class CostCandidate(NamedTuple):
 class Outcome(NamedTuple):
     """What one run of a step gave."""
 
-    predictions: dict[
-        Hashable, tuple[Array, Array]
-    ]  # an output and its target, for each place where they meet
+    predictions: dict[Hashable, tuple[Array, Array]]  # output and target, for each place that compares them
     numbers: dict[CostCandidate, float]  # in the order of computation
     gradients: Parameters  # by the parameter's name. In a loop, these are the moves.
 
