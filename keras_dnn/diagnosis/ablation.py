@@ -28,11 +28,11 @@ from keras_dnn.diagnosis.objectives import may_mislead, notes_on_metrics
 from keras_dnn.diagnosis.results import Cause, Diagnosis
 from keras_dnn.diagnosis.setups import Fix, Setup, Symptom
 
-# The effect that a fix must still have against a longer training. Lower, and slow models are called broken.
+# The effect that a fix must keep against a longer training. A lower value would call slow models broken.
 MIN_EFFECT_IF_SLOW = 0.75
-# A rise in skill that needs no significance test. Higher, and a few dozen rows can confirm nothing.
+# A rise in skill this large needs no significance test, which a few dozen rows could seldom pass.
 OBVIOUS_RISE = 0.3
-# How far trained weights must lag behind new ones to be examined. Lower, and a short fit looks like damage.
+# Trained weights are examined if they lag this far behind new ones. A short fit alone explains a smaller lag.
 MIN_EFFECT_OF_NEW_WEIGHTS = 0.4
 
 
@@ -217,10 +217,10 @@ class AblationStudy:
                     kept.remove(hypothesis)
 
         # Two fixes may need each other, and yet together do no better than neither.
+        before = self.with_fixes(certain)
+        after = self.with_fixes(kept)
         for hypothesis in kept:
-            if hypothesis in doubtful and self.helps(
-                hypothesis, self.with_fixes(certain), self.with_fixes(kept)
-            ):
+            if hypothesis in doubtful and self.helps(hypothesis, before, after):
                 return kept
         return certain
 

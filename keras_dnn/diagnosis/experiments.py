@@ -69,6 +69,7 @@ class TrainingRun:
 
     @property
     def loss(self) -> float:
+        """Give the validation loss at the checkpoint that is scored."""
         return float(self.validation_losses[self.stop].mean() + self.rebound[self.stop])
 
 
@@ -97,8 +98,9 @@ class CopyTrainer:
 
         self.n_rows = len(inputs[0])
         self.steps_per_epoch = ceil(self.n_rows * (1 - fit.validation_split) / fit.batch_size)
+        self.requested_steps = (fit.epochs or 0) * self.steps_per_epoch  # 0 if the epochs were not given
         # How long the user is taken to train: 10 epochs, unless they have said.
-        self.planned_steps = max(DEFAULT_STEPS, (fit.epochs or 10) * self.steps_per_epoch)
+        self.planned_steps = max(DEFAULT_STEPS, self.requested_steps or 10 * self.steps_per_epoch)
         step_seconds = seconds_per_step(layers, min(fit.batch_size, self.n_rows))
         self.affordable_steps = int(np.clip(SECONDS_PER_RUN / step_seconds, MIN_STEPS, MAX_STEPS))
         steps = min(self.planned_steps if fit.epochs else DEFAULT_STEPS, self.affordable_steps)

@@ -69,9 +69,7 @@ def sorted_rows(experiment: TrainingExperiment) -> Symptom | None:
     n_train = int(len(rows) * (1 - share))  # as Keras computes it
     if not 0 < n_train < len(rows) or not setup.holds_out or not is_sorted_by_target(setup, share):
         return None
-    steps = setup.steps
-    if trainer.fit.epochs:
-        steps = min(steps, trainer.fit.epochs * trainer.steps_per_epoch)
+    steps = min(setup.steps, trainer.requested_steps or setup.steps)
 
     def split(train: Values, validation: Values) -> partial[Setup]:
         return partial(
@@ -125,14 +123,13 @@ def too_few_steps(experiment: TrainingExperiment) -> Symptom | None:
     """Detect epochs that make at most a quarter of the steps which our best checkpoint took."""
     trainer = experiment.trainer
     run = experiment.run
-    epochs = trainer.fit.epochs
-    if run is None or not epochs or trainer.cloner.steps_taken:
+    steps = trainer.requested_steps
+    if run is None or not steps or trainer.cloner.steps_taken:
         return None
-    steps = epochs * trainer.steps_per_epoch
     best_steps = run.steps[run.stop]
     if 4 * steps > best_steps:
         return None
-    seen = f"The training stops too soon: epochs={epochs} makes only {steps:,} updates."
+    seen = f"The training stops too soon: epochs={trainer.fit.epochs} makes only {steps:,} updates."
     line = f"epochs={best_steps // trainer.steps_per_epoch}"
     fix = Fix(line, partial(replace, steps=experiment.setup.steps))
     return Symptom(seen, [fix], reproduce=partial(replace, steps=steps))

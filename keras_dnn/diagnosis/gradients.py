@@ -12,7 +12,7 @@ import numpy as np
 from keras_dnn.diagnosis.data import Values
 from keras_dnn.diagnosis.experiments import TrainingExperiment
 from keras_dnn.diagnosis.results import Cause
-from keras_dnn.diagnosis.retraining import LayerCall, ModelCopy, to_tensors
+from keras_dnn.diagnosis.retraining import ModelCopy, to_tensors
 from keras_dnn.diagnosis.setups import Fix, Setup, Symptom
 from keras_dnn.interop.cloning import as_keras_error, kernel_of
 from keras_dnn.network.backend import tf
@@ -102,20 +102,22 @@ def inspect_batch(copy: ModelCopy, setup: Setup, rows: Values) -> GradientFlaw |
             spoilt = (call.part for call in calls if call.output.dtype.is_floating and is_nan([call.output]))
             return GradientFlaw("NaN", next(spoilt, None), in_forward_pass=True)
 
-        weights = {id(call): call.part.trainable_weights for call in calls if is_trained(call)}
-        if not weights:
+        trained = [call for call in calls if getattr(call.part, "trainable_weights", None)]
+        if not trained:
             return None
-        outputs = {id(call): call.output for call in calls if is_trained(call)}
+        weights = {id(call): call.part.trainable_weights for call in trained}
+        outputs = {id(call): call.output for call in trained}
         weight_gradients, output_gradients = tape.gradient(loss, [weights, outputs])
-        has_nan = is_nan(tf.nest.flatten(weight_gradients))
-        noise = 0 if has_nan else ROUNDING_ERROR * largest(tf.nest.flatten(weight_gradients))
+        size = largest(tf.nest.flatten(weight_gradients))
+        has_nan = not np.isfinite(size)
+        noise = 0 if has_nan else ROUNDING_ERROR * size
 
         affected = set()  # the tensors that depend on a layer whose gradient is broken
         for call in calls:
             sources = [tensor for tensor in call.inputs if id(tensor) in affected]
-            # Of the weights only the first is asked, since a bias may lack a gradient in a sound model and
-            # have one in a broken model. The output is asked too, since a penalty gives any kernel one.
-            if not sources and is_trained(call) and np.any(call.inputs[0]):  # zeros are not its fault
+            # Test only the first weight, since a bias may lack a gradient in a sound model and have one in
+            # a broken model. Test the output too, since a regularizer gives any kernel a gradient.
+            if not sources and id(call) in weights and np.any(call.inputs[0]):  # zeros are not its fault
                 kernel_state = state_of(weight_gradients[id(call)][:1], noise)
                 if kernel_state or state_of([output_gradients[id(call)]], 0):
                     sources = weights[id(call)][:1]
@@ -126,13 +128,8 @@ def inspect_batch(copy: ModelCopy, setup: Setup, rows: Values) -> GradientFlaw |
                     return GradientFlaw(state, call.part)
 
     # Every layer passes its gradient on, so a flaw that shows in the last layer comes from the loss.
-    state = "NaN" if has_nan else state_of(weight_gradients[list(weights)[-1]], 0)
+    state = "NaN" if has_nan else state_of(weight_gradients[id(trained[-1])], 0)
     return GradientFlaw(state) if state else None
-
-
-def is_trained(call: LayerCall) -> bool:
-    """Tell whether this is a call of a layer with trainable weights."""
-    return bool(getattr(call.part, "trainable_weights", None))
 
 
 def state_passed_back(tape: Any, output: Any, sources: list[Any]) -> str | None:

@@ -53,8 +53,7 @@ def explain_failure_to_learn(experiment: TrainingExperiment, users_skill: float)
     if learns(experiment) or (cut_short and users_skill > STUCK_SKILL) or learns(experiment.longer):
         return None
 
-    signal = measure_signal(setup) if setup.holds_out else Signal(1.0, is_local=False)
-    explained = signal.explained
+    explained, is_local = measure_signal(setup) if setup.holds_out else (1.0, False)
     if not explained:
         seen = (
             "No signal was found in the labels: on rows that they have not seen, this network, a forest, a "
@@ -63,7 +62,7 @@ def explain_failure_to_learn(experiment: TrainingExperiment, users_skill: float)
         return Cause(
             "no signal", seen, "check that X and y were not shuffled or sorted apart", confirmed=False
         )
-    if signal.is_local and users_skill < 2 * STUCK_SKILL:
+    if is_local and users_skill < 2 * STUCK_SKILL:
         seen = (
             "The targets change faster with X than this network follows. Each row's nearest neighbours "
             f"explain {explained:.0%} of their variance, but over wider regions they average out."

@@ -15,15 +15,14 @@ from keras_dnn.interop.loss_names import CROSS_ENTROPIES, find_loss
 # Keras' metrics for classes, by their modules. "accuracy" lets Keras choose one that fits the shapes.
 CLASS_METRICS = ("accuracy_metrics", "confusion_metrics", "f_score_metrics", "iou_metrics")
 ACCURACIES = ("Accuracy", "BinaryAccuracy", "CategoricalAccuracy", "SparseCategoricalAccuracy")
+SOFTMAX_LOSSES = {"classes": "sparse_categorical_crossentropy", "one-hot": "categorical_crossentropy"}
 
 
 def standard_loss(setup: Setup, head: Head) -> str | None:
     """Name the usual loss for this output and these targets, or None if they cannot be compared."""
     labels = target_type(head)
-    if setup.activation(head) == "softmax" and labels == "classes":
-        return "sparse_categorical_crossentropy"
-    if setup.activation(head) == "softmax" and labels == "one-hot":
-        return "categorical_crossentropy"
+    if setup.activation(head) == "softmax" and labels in SOFTMAX_LOSSES:
+        return SOFTMAX_LOSSES[labels]
     return "mean_squared_error" if head.y[0].size == prod(head.shape) else None
 
 

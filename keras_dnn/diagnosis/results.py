@@ -162,11 +162,10 @@ class Diagnosis(NotebookDisplay):
         """Return the fields in JSON's types. JSON has no NaN, so a loss that diverged is the string "nan"."""
 
         def without_nan(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-            result = dict(fields)
-            for name, value in fields:
-                if isinstance(value, float) and not isfinite(value):
-                    result[name] = "nan"
-            return result
+            return {
+                name: "nan" if isinstance(value, float) and not isfinite(value) else value
+                for name, value in fields
+            }
 
         return {"healthy": self.healthy} | asdict(self, dict_factory=without_nan)
 

@@ -83,10 +83,7 @@ def unscaled_inputs(experiment: TrainingExperiment) -> Symptom | None:
 def unscaled_inputs_in_short_training(experiment: TrainingExperiment) -> Symptom | None:
     """Detect unscaled inputs that our training overcomes, but that may spoil the user's shorter one."""
     trainer = experiment.trainer
-    if trainer.fit.epochs:
-        steps = trainer.fit.epochs * trainer.steps_per_epoch
-    else:
-        steps = trainer.cloner.steps_taken or SHORT_TRAINING_STEPS
+    steps = trainer.requested_steps or trainer.cloner.steps_taken or SHORT_TRAINING_STEPS
     if steps >= experiment.setup.steps:
         return None
     symptom = unscaled_inputs(experiment)

@@ -16,8 +16,8 @@ from keras_dnn.interop.loss_names import CROSS_ENTROPIES
 
 # Up to this many distinct whole numbers are always taken for classes. Higher, and counts would be too.
 MAX_CLASSES_FOR_ONE_UNIT = 20
-# An output's range is a mistake if it costs this share of the targets' variance. Lower, and noise is blamed.
-MAX_LASTING_ERROR = 0.05
+# An output's range is a mistake if it costs this share of the targets' variance. Noise explains less.
+MAX_IRREDUCIBLE_ERROR = 0.05
 
 # The ranges of the activations that are bounded on both sides, and the minima of those bounded only below.
 RANGES = {"sigmoid": (0, 1), "hard_sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1), "softsign": (-1, 1)}
@@ -288,9 +288,8 @@ def logits_as_probabilities(setup: Setup, head: Head) -> Symptom | None:
     activation = setup.activation(head)
     if head.loss.family not in CROSS_ENTROPIES or head.loss.from_logits or activation in (None, "softmax"):
         return None
-    is_sigmoid = activation in ("sigmoid", "hard_sigmoid")
     needed = "sigmoid" if head.loss.family == "binary" else "softmax"
-    if is_sigmoid and needed == "sigmoid":
+    if needed == "sigmoid" and activation in ("sigmoid", "hard_sigmoid"):
         return None
     seen = (
         f"{head.loss.name} expects probabilities, but the output is {activation}, "
@@ -330,7 +329,7 @@ def targets_outside_output_range(setup: Setup, head: Head) -> Symptom | None:
         seen = "The softmax output always adds up to 1, so it cannot reach targets whose rows do not."
     else:
         return None
-    # No training removes the error of the targets that are out of reach. A custom loss may code them so.
-    lasting_error = np.mean(np.square(y - y.clip(low, high)))
-    certain = head.loss.family != "custom" and lasting_error > MAX_LASTING_ERROR * y.var()
+    # Training cannot remove the error on targets outside the range. A custom loss may encode them on purpose.
+    irreducible_error = np.mean(np.square(y - y.clip(low, high)))
+    certain = head.loss.family != "custom" and irreducible_error > MAX_IRREDUCIBLE_ERROR * y.var()
     return output_mismatch(seen, setup, head, certain=bool(certain))
