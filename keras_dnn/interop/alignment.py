@@ -41,6 +41,7 @@ class Pair(NamedTuple):
 
 
 def moved(values: Array, move: tuple[int, int] | None) -> Array:
+    """Move one axis, as an entry of `MOVES` says."""
     return np.moveaxis(values, *move) if move and move != (0, 0) else values
 
 
@@ -90,13 +91,14 @@ def pair_by_key(lead: Recording, follow: Recording) -> list[Pair]:
 
 
 def is_same_layout(a: Step, b: Step) -> bool:
+    """Tell whether equal shapes show that two steps have the same layout."""
     return a.output.shape == b.output.shape and a.symbol != "X"  # an input may have been transposed
 
 
 def pair_by_value(leads: Iterable[Step], follows: Iterable[Step], rounding: float) -> list[Pair]:
     """Pair the steps that are each other's nearest. Among equally near ones, the order of execution decides.
 
-    A step that the other side lacks stays single, because its neighbour's real partner is nearer.
+    A step that the other side lacks stays unpaired, because its neighbour's real partner is nearer.
     """
     leads = [step for step in leads if varies(step)]
     follows = [step for step in follows if varies(step)]
@@ -131,7 +133,7 @@ def pair_outputs(lead: Recording, follow: Recording) -> list[Pair]:
 
 
 def segment(recording: Recording, key: str, paired: Collection[str]) -> list[Step]:
-    """List a step and the single steps that lead to it, in order. A fault in its tensor lies among these."""
+    """List a step and the unpaired steps that lead to it, in order. A fault in its tensor lies in these."""
     members = {recording.steps[key]}
     for step in reversed(recording.steps.values()):
         if step in members:
@@ -190,6 +192,7 @@ def pair_lookups(leads: list[Step], follows: list[Step]) -> list[Pair]:
 
 
 def is_lookup(step: Step) -> bool:
+    """Tell whether a step is a Keras layer that puts out integers, such as a StringLookup."""
     return step.output.dtype.kind in "iu" and hasattr(step.layer, "call")
 
 
@@ -220,4 +223,5 @@ def changes_nothing(step: Step) -> bool:
 
 
 def sizes(step: Step) -> list[int]:
+    """Return the number of elements in a step's output and in its first input."""
     return [one.output.size for one in (step, *step.parents[:1])]

@@ -51,9 +51,9 @@ def compare_backend(
         "KERAS_BACKEND": backend,
         ANY_BACKEND: "1",
         "JAX_PLATFORMS": "cpu",
+        "JAX_ENABLE_X64": "1" if any(w.dtype == "float64" for w in here.variables()) else "0",
         "KERAS_TORCH_DEVICE": "cpu",
     }
-    environment["JAX_ENABLE_X64"] = str(int(any(w.dtype == "float64" for w in here.variables())))
     with TemporaryDirectory() as folder:
         np.savez(Path(folder, "inputs.npz"), *here.x.values())
         command = [sys.executable, "-P", "-m", __name__, path, folder, str(seed)]

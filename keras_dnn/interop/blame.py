@@ -8,10 +8,9 @@ import numpy as np
 from keras_dnn.interop.alignment import Pair, best_fit, distance
 from keras_dnn.interop.causes import CAUSES, LEFT_OVER, SUBTLE_CAUSES, Cause, Proposal, Segment, other_option
 from keras_dnn.interop.paired_run import ModelPair
-from keras_dnn.interop.sides.base import Reached, Step, patched
+from keras_dnn.interop.sides.base import Step, StepReached, patched
 from keras_dnn.interop.weight_matching import joint_name
 from keras_dnn.parity.comparison import TensorComparison
-from keras_dnn.parity.rounding import machine_epsilon
 
 # How many changes each cause may propose, since each costs a pass.
 MAX_PROPOSALS = 24
@@ -35,7 +34,7 @@ def gap_left(proposal: Proposal, mine: Segment, theirs: Segment) -> float:
     try:
         with proposal.context(), patched(mine.side, "last_key", last.key):
             mine.side.record(forced=forced)
-    except Reached as reached:
+    except StepReached as reached:
         return gap(reached.args[0], theirs.steps[-1])
     except Exception:  # the user's model may refuse the change in any way
         pass
@@ -63,9 +62,8 @@ def find_cause(models: ModelPair, pair: Pair, causes: list[Cause]) -> tuple[str,
 def blame(models: ModelPair) -> tuple[dict[Pair, TensorComparison], str | None]:
     """Return the rows of the forward pass, and the cause of the first difference, if it is a known one."""
     rows = dict(models.forward.rows)
-    rounding = 4 * machine_epsilon(models.dtype)
     for pair, row in rows.items():
-        if row.passed and (models.given_tolerance is not None or (row.error or 0) <= rounding):
+        if row.passed and (models.given_tolerance is not None or (row.error or 0) <= models.rounding):
             continue
         found = find_cause(models, pair, SUBTLE_CAUSES if row.passed else CAUSES)
         if found:
@@ -73,17 +71,16 @@ def blame(models: ModelPair) -> tuple[dict[Pair, TensorComparison], str | None]:
             rows[pair] = replace(row, name=found[0], problem=problem, on_floor=False)
             return rows, found[1]
         if not row.passed:
-            rows[pair] = replace(row, problem=f"{row.problem}{extent(models, pair)}")
+            rows[pair] = replace(row, problem=f"{row.problem}{last_agreement(models, pair)}")
             break
     return rows, None
 
 
-def extent(models: ModelPair, pair: Pair) -> str:
+def last_agreement(models: ModelPair, pair: Pair) -> str:
     """Say where the two sides last agreed, if more than one step has come since."""
     leads, follows = models.segments(pair)
     if len(leads) == len(follows) == 1:
         return ""
-    starts = zip(models.in_order(leads[0], follows[0]), models.sides, strict=True)
-    return ". They agree up to the input of " + " and ".join(
-        f"{step.name!r} in {side.label}" for step, side in starts
-    )
+    first, second = models.in_order(leads[0], follows[0])
+    a, b = models.labels
+    return f". They agree up to the input of {first.name!r} in {a} and {second.name!r} in {b}"

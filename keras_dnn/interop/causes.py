@@ -134,13 +134,13 @@ def recognise(steps: list[Step]) -> AppliedFormula | None:
 
 
 def other_activation(mine: Segment, theirs: Segment, only_known: bool = False) -> Iterator[Proposal]:
-    """Another activation, another form or slope of the same one, or a softmax over another axis."""
+    """Try the other side's activation: another function, form or slope, or another axis of softmax."""
     own = recognise(mine.steps)
     wanted = recognise(theirs.steps)
     if not own or not wanted or wanted.name in (None, own.name):
         return
     step = mine.steps[-1]
-    apart, pair = best_fit(passed(wanted.source), passed(own.source))
+    apart, pair = best_fit(as_passed_on(wanted.source), as_passed_on(own.source))
     if apart > SAME_INPUT:
         return
     output = pair.to_follower(wanted.values, step.output.shape)
@@ -153,7 +153,8 @@ def other_activation(mine: Segment, theirs: Segment, only_known: bool = False) -
         yield Proposal(text, step, output)
 
 
-def passed(step: Step) -> Step:
+def as_passed_on(step: Step) -> Step:
+    """Return a step with the values that later steps were given as its output."""
     return replace(step, output=step.passed_on)
 
 
@@ -164,7 +165,7 @@ def epsilon_of(step: Step) -> tuple[str, float] | None:
 
 
 def other_epsilon(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """A normalisation's epsilon."""
+    """Try the other side's epsilon in a normalisation layer, or else the usual values."""
     declared = {found[1]: step for step in theirs.steps if (found := epsilon_of(step))}
     for step in mine.steps:
         if found := epsilon_of(step):
@@ -176,12 +177,8 @@ def other_epsilon(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
                         f"the epsilon of {mine.at(step)} is {own:g}, and that of {theirs.at(other)} is "
                         f"{wanted:g}. Set {key}={wanted:g} in {mine.side.label}."
                     )
-                    yield Proposal(
-                        text,
-                        step,
-                        context=partial(mine.side.with_option, step, key, wanted),
-                        counterpart=other,
-                    )
+                    context = partial(mine.side.with_option, step, key, wanted)
+                    yield Proposal(text, step, context=context, counterpart=other)
 
 
 @contextmanager
@@ -205,7 +202,7 @@ def describe_rearrangement(own: Array, wanted: Array) -> str | None:
 
 
 def other_weights(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """A missing bias, a transposed kernel, or weights that were not copied."""
+    """Try the other side's weights, which finds a missing bias, a transposed kernel or a missed copy."""
     ours = [(step, group) for step in mine.steps for group in step.groups]
     others = [(step, group) for step in theirs.steps for group in step.groups]
     changes = []
@@ -245,7 +242,7 @@ def describe_scaling(parent: Step, step: Step) -> str | None:
 
 
 def extra_step(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """A step that the other side lacks, such as a second softmax or a dropout that stays on."""
+    """Try leaving out a step, such as a second softmax or a dropout that stays on."""
     for step in mine.steps:
         for parent in step.parents:
             if parent.is_float and parent.output.shape == step.output.shape and step.symbol != "Z":
@@ -262,12 +259,12 @@ def extra_step(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def missing_steps(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """Steps without weights that only the other side starts with, such as a scaling of the input."""
+    """Try adding the steps without weights that the other side starts with, such as input scaling."""
     source = next(iter(mine.steps[0].parents), None)
     start = next(iter(theirs.steps[0].parents), None)
     if not (source and start and source.is_float and start.is_float):
         return
-    _, pair = best_fit(passed(start), passed(source))
+    _, pair = best_fit(as_passed_on(start), as_passed_on(source))
     names = []
     for step in takewhile(lambda one: one.output.shape == start.output.shape, theirs.steps[:-1]):
         if step.has_weights or not pair.move:
@@ -287,7 +284,7 @@ def earlier_like(mine: Segment, like: Step) -> list[Step]:
 
 
 def other_input(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """A layer that reads the wrong tensor, as a shortcut that branches off too late."""
+    """Try feeding a layer an earlier tensor, which finds a shortcut that branches off too late."""
     for step in mine.steps:
         for parent in (one for one in step.parents if one not in mine.steps):
             for right in reversed(earlier_like(mine, parent)):
@@ -300,7 +297,7 @@ def other_input(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def swapped_concatenation(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """The inputs of a concatenation, in another order."""
+    """Try the inputs of a concatenation in every order."""
     for step in mine.steps:
         shapes = [parent.output.shape for parent in step.parents]
         for axis in range(step.output.ndim):
@@ -320,7 +317,7 @@ def swapped_concatenation(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def flatten_order(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """Flattening with the channels first on one side, and last on the other."""
+    """Try permuting the axes before flattening, which finds channels first against channels last."""
     for step in mine.steps:
         for parent in step.parents[:1]:
             x = parent.passed_on
@@ -334,7 +331,7 @@ def flatten_order(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def same_padding(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """Keras' padding="same", which with a stride treats the far side differently, against equal padding."""
+    """Try equal padding on both edges in place of Keras' padding="same", which is uneven with a stride."""
     for step in mine.steps:
         options = vars(step.layer) if mine.side.framework == "Keras" and step.layer is not None else {}
         window = options.get("kernel_size") or options.get("pool_size")
@@ -364,7 +361,7 @@ def same_padding(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def unbiased_deviation(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """A layer norm, written by hand, that divides by the unbiased standard deviation."""
+    """Try the unbiased standard deviation in a layer norm, as one written by hand often uses."""
     step = mine.steps[-1]
     if step.symbol == "N" and step.groups and "moving_mean" not in step.groups[0].weights:
         x = step.parents[0].passed_on.astype(float)
@@ -382,7 +379,7 @@ def unbiased_deviation(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def other_option(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """An option of a layer or a function, from the table `OPTIONS`."""
+    """Try each value that `OPTIONS` lists for an option of a layer or a function."""
     for step, (kinds, key, values) in product(mine.steps, OPTIONS):
         for value in values if re.search(kinds, step.kind.lower()) and mine.side.takes(step, key) else ():
             text = (
@@ -393,7 +390,7 @@ def other_option(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def reset_gate(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """A GRU that applies its reset gate before the recurrent product, and so has one bias for two."""
+    """Try reset_after=True in a GRU that applies its reset gate before the recurrent product."""
     sources = [group.weights for step in theirs.steps for group in step.groups]
     sources = [weights for weights in sources if "recurrent_bias" in weights]
 
@@ -416,7 +413,7 @@ def reset_gate(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def last_step(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """The last step of a bidirectional layer's sequence, taken for its final states."""
+    """Try a bidirectional layer's two final states in place of the last step of its sequence."""
     for step in mine.steps:
         for x in (parent.passed_on for parent in step.parents if parent.output.ndim == 3):
             if x[:, -1].shape == step.output.shape:
@@ -429,7 +426,7 @@ def last_step(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def attention_scale(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """Attention scores that are not divided by the root of a head's width. Scaling the queries tests it."""
+    """Try other divisors of the attention scores than the root of a head's width, by scaling the queries."""
     for step in mine.steps:
         if heads := getattr(step.layer, "num_heads", None):
             queries = step.groups[0].weights
@@ -450,7 +447,7 @@ def wanted_output(mine: Segment, theirs: Segment) -> Array:
 
 
 def other_skip(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """A skip connection that is missing, or that starts at another tensor."""
+    """Try adding a skip connection, or starting one at another tensor."""
     step = mine.steps[-1]
     sources = earlier_like(mine, step)
     lacking = wanted_output(mine, theirs) - step.output
@@ -467,7 +464,7 @@ def other_skip(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def other_order(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """The right numbers in other places, as after a reshape for a transpose, or another pixel shuffle."""
+    """Try the same numbers in the other side's order, which finds a reshape used in place of a transpose."""
     step = mine.steps[-1]
     wanted = wanted_output(mine, theirs)
     ranks = wanted.argsort(None).argsort().reshape(wanted.shape)
@@ -481,7 +478,7 @@ def other_order(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def constant_offset(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """Another constant that is added to every row, such as a table of positions."""
+    """Try adding the same constant to every row, which finds another table of positional encodings."""
     step = mine.steps[-1]
     text = (
         f"{mine.at(step)} adds another constant than {theirs.at(theirs.steps[-1])}: their difference is the "
@@ -492,7 +489,7 @@ def constant_offset(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
 
 
 def constant_factor(mine: Segment, theirs: Segment) -> Iterator[Proposal]:
-    """A scale that is missing or applied twice, such as attention's 1 / √d."""
+    """Try a constant factor, which finds a scale that is missing or doubled, such as attention's 1 / √d."""
     step = mine.steps[-1]
     factor = np.linalg.norm(theirs.steps[-1].output.astype(float)) / np.linalg.norm(step.output.astype(float))
     text = f"the output of {mine.at(step)} is off by a constant factor. Multiply it by {factor:.6g}."

@@ -1,7 +1,6 @@
 """Copy anyone's compiled model with some layers changed, for `diagnose` to train. The model is only read."""
 
 import random
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from keras_dnn.errors import InputError
 from keras_dnn.interop.attribute_copy import config_describes, copy_attributes
 from keras_dnn.interop.describing import describe_loss, is_graph, is_stock, unique_layers
 from keras_dnn.interop.loss_names import find_loss
+from keras_dnn.interop.sides.base import name_of, one_line
 from keras_dnn.keras_config import count_values
 from keras_dnn.network.backend import keras
 
@@ -47,9 +47,7 @@ def as_keras_error(what: str = "Keras cannot train this model on this data") -> 
     try:
         yield
     except Exception as error:
-        text = re.sub(r"\x1b\[[01]m", "", str(error))  # Keras prints parts of it in bold
-        reason = " ".join(text.split())
-        raise KerasError(f"{what}: {reason[:400]}") from error
+        raise KerasError(f"{what}: {one_line(error, length=400)}") from error
 
 
 @contextmanager
@@ -221,7 +219,7 @@ class ModelCloner:
                     metric = keras.metrics.get("accuracy" if given == "acc" else given)
                 yield given, metric
             elif given:
-                yield getattr(given, "__name__", type(given).__name__), given
+                yield name_of(given), given
 
     def last_layers(self) -> list[int | None]:
         """Return the index of the layer that gives each output, or None where an op gives it."""

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from keras_dnn.errors import InputError
-from keras_dnn.interop.sides.base import patched
+from keras_dnn.interop.sides.base import name_of, one_line, patched
 from keras_dnn.keras_config import LayerConfig, ObjectConfig, decode, read_layer, walk
 from keras_dnn.network.backend import keras
 
@@ -46,14 +46,9 @@ def unique_layers(model: Any) -> list[keras.Layer]:
     return list(dict.fromkeys(layers))
 
 
-def name_of(function: Any) -> str:
-    """Return the name of a function, or of a callable object's class."""
-    return getattr(function, "__name__", type(function).__name__)
-
-
 def short_reason(error: BaseException) -> str:
-    """Shorten an error of Keras to one line. Some hold the model's whole config."""
-    return " ".join(str(error.__cause__ or error).split())[:300]
+    """Give an error's cause in one line. Keras' own message may hold the model's whole config."""
+    return one_line(error.__cause__ or error)
 
 
 def describe_model(model: Any) -> LayerConfig:

@@ -85,7 +85,7 @@ def load_foreign(path: Path, *, compile: bool = False, any_layers: bool = False)
             _check_no_code(config)
             if description.graph or not any_layers:
                 check_graph(description)
-            reasons = [f"{path!r} {reason}" for path, reason in layers_without_twin(description).items()]
+            reasons = [f"{name!r} {reason}" for name, reason in layers_without_twin(description).items()]
             if not reasons:
                 Twin(description, weight_bytes=weight_bytes)
                 _check_options(config)
@@ -130,6 +130,7 @@ def _read_legacy(path: Path) -> tuple[Any, Any, int]:
 
 
 def _check_no_code(config: Any) -> None:
+    """Refuse a config that holds any of `UNSAFE_LAYERS`, at any depth."""
     for stored in _objects_in(config):
         if stored["class_name"] in UNSAFE_LAYERS:
             raise InputError(

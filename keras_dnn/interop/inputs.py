@@ -24,6 +24,8 @@ from scratch_ref.notation import Array
 OPEN_LENGTH = 5
 # Random integers stay below this, unless an Embedding sets their range.
 INTEGER_LIMIT = 10
+# The rows of the trial pass that measures a model's size.
+TRIAL_ROWS = 2
 
 
 def random_inputs(side: Side, examples: int | None, random: np.random.Generator) -> dict[str, Array]:
@@ -35,15 +37,15 @@ def random_inputs(side: Side, examples: int | None, random: np.random.Generator)
         )
     check_size(sum(count_values(symbol.shape) for symbol in symbols), 1)
     shapes = {symbol.name: [size or OPEN_LENGTH for size in symbol.shape[1:]] for symbol in symbols}
-    side.feed({x.name: np.zeros([side.batch_size or 2, *shapes[x.name]], x.dtype) for x in symbols})
+    side.feed({x.name: np.zeros([side.batch_size or TRIAL_ROWS, *shapes[x.name]], x.dtype) for x in symbols})
     recording = side.record()
     steps = recording.steps
-    m = side.batch_size or choose_row_count(count_units(recording, 2), examples, None)
+    m = side.batch_size or choose_row_count(count_units(recording), examples, None)
 
     arrays = {}
     for symbol in symbols:
         source = steps[f"input {symbol.name}"]
-        tables = [
+        vocabulary_sizes = [
             group.weights["embeddings"].shape[0]
             for step in steps.values()
             for group in step.groups
@@ -51,13 +53,11 @@ def random_inputs(side: Side, examples: int | None, random: np.random.Generator)
         ]
         X: Array = random.normal(size=(m, *shapes[symbol.name]))
         reader = next((step for step in steps.values() if source in step.parents), source)
-        if tables or symbol.value.dtype.kind in "iub":
-            X = random.integers(
-                min(tables, default=2 if symbol.dtype == "bool" else INTEGER_LIMIT), size=X.shape
-            )
-        elif (
-            reader.kind == "Normalization" and not reader.layer.invert
-        ):  # so give it the rows that it expects
+        if vocabulary_sizes or symbol.value.dtype.kind in "iub":
+            limit = min(vocabulary_sizes, default=2 if symbol.dtype == "bool" else INTEGER_LIMIT)
+            X = random.integers(limit, size=X.shape)
+        elif reader.kind == "Normalization" and not reader.layer.invert:
+            # Draw from the distribution that the layer was adapted to.
             X = as_array(reader.layer.mean) + np.sqrt(as_array(reader.layer.variance)) * X
         arrays[symbol.name] = X.astype(symbol.dtype)
     return arrays
@@ -149,9 +149,10 @@ def _fit_to_input(rows: Array, symbol: Symbol) -> Array:
     return cast
 
 
-def count_units(recording: Recording, m: int) -> int:
-    """Count the activations of one example, up to the limit. So even the largest model is given one row."""
-    return int(np.clip(sum(step.output.size for step in recording.steps.values()) // m, 1, MAX_ACTIVATIONS))
+def count_units(recording: Recording) -> int:
+    """Count the activations per row of a trial pass. The count is capped, so that any model gets one row."""
+    activations = sum(step.output.size for step in recording.steps.values())
+    return int(np.clip(activations // TRIAL_ROWS, 1, MAX_ACTIVATIONS))
 
 
 def feed_first_rows(sides: list[Side], x: dict[str, Array], examples: int | None) -> None:
@@ -160,8 +161,8 @@ def feed_first_rows(sides: list[Side], x: dict[str, Array], examples: int | None
     if not m:
         units = 1
         with suppress(InputError):  # a model may be written for one batch size only
-            sides[0].feed({name: rows[:2] for name, rows in x.items()})
-            units = count_units(sides[0].record(), 2)
+            sides[0].feed({name: rows[:TRIAL_ROWS] for name, rows in x.items()})
+            units = count_units(sides[0].record())
         m = choose_row_count(units, examples, x)
     elif m < len(next(iter(x.values()))):
         sides[0].notes.append(f"The ONNX graph has a fixed batch size of {m}, so no more rows were used.")

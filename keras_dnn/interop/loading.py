@@ -70,13 +70,15 @@ def probe_activity_penalty() -> tuple[bool, bool]:
 def _limiting_parameters(limit: int) -> Iterator[None]:
     """Count the weights that layers ask for in this thread, and refuse any past the limit in advance."""
     add_weight = keras.Layer.add_weight
-    counts = {get_ident(): 0}
+    thread = get_ident()
+    count = 0
 
     def counted(layer: Any, *arguments: Any, **options: Any) -> Any:
-        if get_ident() in counts:
+        nonlocal count
+        if get_ident() == thread:
             shapes = [*arguments, options.get("shape")]
-            counts[get_ident()] += count_values(next((x for x in shapes if isinstance(x, tuple | list)), ()))
-            if counts[get_ident()] > limit:
+            count += count_values(next((x for x in shapes if isinstance(x, tuple | list)), ()))
+            if count > limit:
                 raise InputError(f"it claims a size of more than {limit:,} parameters, but holds fewer bytes")
         return add_weight(layer, *arguments, **options)
 

@@ -16,7 +16,7 @@ from keras_dnn.errors import InputError
 from keras_dnn.interop import alignment
 from keras_dnn.interop.alignment import Pair
 from keras_dnn.interop.sides.base import STATISTICS, Objective, Recording, Side, Step, Weight
-from keras_dnn.interop.weight_matching import joint_name, shared_weights
+from keras_dnn.interop.weight_matching import SharedWeights, joint_name, shared_weights
 from keras_dnn.parity.comparison import (
     TOLERANCES,
     TensorComparison,
@@ -58,12 +58,14 @@ class ModelPair:
 
     def __init__(self, a: Side, b: Side, tolerance: float | None = None, *, twins: bool = False) -> None:
         self.sides = (a, b)
+        self.labels = (a.label, b.label)
         self.twins = twins
         recordings = [b.record(), a.record()]
         self.lead, self.follow = sorted(recordings, key=lambda one: -TOLERANCES[precision(one)])
         self.leader = self.lead.side
         self.follower = self.follow.side
         self.dtype = precision(self.lead)
+        self.rounding = 4 * machine_epsilon(self.dtype)  # a relative difference up to this is only rounding
         self.given_tolerance = tolerance
         self.tolerance = choose_tolerance(tolerance, self.dtype)
         rounds = not twins and a.framework != b.framework and (a.rounds_constants or b.rounds_constants)
@@ -85,16 +87,16 @@ class ModelPair:
         return (of_leader, of_follower) if self.leader is self.sides[0] else (of_follower, of_leader)
 
     @cached_property
-    def weights(self) -> tuple[dict[str, tuple[Weight, Weight]], list[str]]:
-        """The leader's and the follower's weights that are equal, and the layers whose weights are not."""
-        shared, others = shared_weights(*self.in_order(self.lead, self.follow))
-        return {name: self.in_order(*weights) for name, weights in shared.items()}, others
+    def weights(self) -> SharedWeights:
+        """The weights that are equal on both sides, with the leader's first in each pair."""
+        shared, unshared = shared_weights(*self.in_order(self.lead, self.follow))
+        return SharedWeights({name: self.in_order(*weights) for name, weights in shared.items()}, unshared)
 
-    def segments(self, pair: Pair, follow: Recording | None = None) -> tuple[list[Step], list[Step]]:
+    def segments(self, pair: Pair) -> tuple[list[Step], list[Step]]:
         """Return the steps of the leader and of the follower in which a fault at this pair must lie."""
         return (
             alignment.segment(self.lead, pair.lead, {one.lead for one in self.pairs}),
-            alignment.segment(follow or self.forward.follow, pair.follow, {one.follow for one in self.pairs}),
+            alignment.segment(self.forward.follow, pair.follow, {one.follow for one in self.pairs}),
         )
 
     def name(self, pair: Pair) -> str:
@@ -112,9 +114,8 @@ class ModelPair:
 
     def _align(self) -> None:
         """Pair the tensors that are near, and then revise the pairs for as long as that narrows a fault."""
-        rounding = 4 * machine_epsilon(self.dtype)
         inputs = [pair for pair in self.pairs if self.lead.steps[pair.lead].symbol == "X"]
-        near = alignment.pair_by_value(self.lead.steps.values(), self.follow.steps.values(), rounding)
+        near = alignment.pair_by_value(self.lead.steps.values(), self.follow.steps.values(), self.rounding)
         self._set_pairs(inputs + near)
         rejected: list[Pair] = []
         for _ in range(MAX_ROUNDS):
@@ -122,7 +123,7 @@ class ModelPair:
             if false_pairs := self._false_pairs(failed):
                 rejected += false_pairs
                 self._set_pairs([pair for pair in self.pairs if pair not in rejected])
-            elif new := next(filter(None, (self._narrow(pair, rounding, rejected) for pair in failed)), None):
+            elif new := next(filter(None, (self._narrow(pair, rejected) for pair in failed)), None):
                 self._set_pairs(self.pairs + new)
             else:
                 break
@@ -136,10 +137,10 @@ class ModelPair:
                 spoilers |= {parent.key for step in self.segments(pair)[1] for parent in step.parents}
         return [pair for pair in failed if pair.follow in spoilers and pair not in self.output_pairs]
 
-    def _narrow(self, pair: Pair, rounding: float, rejected: list[Pair]) -> list[Pair]:
+    def _narrow(self, pair: Pair, rejected: list[Pair]) -> list[Pair]:
         """Find more pairs among the steps that lead to a failed one."""
         leads, follows = self.segments(pair)
-        found = alignment.pair_by_value(leads[:-1], follows[:-1], rounding)
+        found = alignment.pair_by_value(leads[:-1], follows[:-1], self.rounding)
         found += [one for one in alignment.pair_lookups(leads, follows) if one not in self.pairs]
         if not set(found) - set(rejected):
             guess = alignment.guess_pair(leads, follows)
@@ -156,9 +157,8 @@ class ModelPair:
             if lead.is_float and follow.is_float and pair.move:
                 values = random.normal(size=lead.output.shape)
                 weights[self.leader, self.lead.outputs.index(lead)] = values
-                weights[self.follower, self.follow.outputs.index(follow)] = pair.to_follower(
-                    values, follow.output.shape
-                )
+                values = pair.to_follower(values, follow.output.shape)
+                weights[self.follower, self.follow.outputs.index(follow)] = values
 
         def objective(side: Any, outputs: Any) -> dict[str, Any]:
             tensors = enumerate(filter(side.is_tensor, flatten(outputs)))
@@ -184,7 +184,7 @@ class ModelPair:
 
 
 class PairedRun:
-    """One pass of both sides, in which the follower is forced."""
+    """One pass of both sides, in which each paired tensor of the follower is replaced by the leader's."""
 
     def __init__(
         self,
@@ -250,7 +250,7 @@ class PairedRun:
 
         gradients = self.lead.gradients
         owners = {id(variable): step for step in reversed(rows) for variable in step.variables}
-        for name, (mine, other) in self.models.weights[0].items():
+        for name, (mine, other) in self.models.weights.shared.items():
             has_gradient = id(mine.variable) in gradients or id(other.variable) in self.follow.gradients
             if has_gradient and name.partition("[")[0] not in (*STATISTICS, "mean", "variance"):
                 # A gradient may be all rounding, as is that of the keys' bias in attention.
@@ -297,12 +297,11 @@ class PairedRun:
             expected = np.where(alike, 0, expected)
             actual = np.where(alike, 0, actual)
         tolerance = choose_tolerance(models.given_tolerance, self.dtype)
-        labels = (models.sides[0].label, models.sides[1].label)
 
         def judge(floor: Array | float) -> TensorComparison:
             tensors = (expected, actual, floor)
             lead, follow, floor = map(in_columns, tensors) if models.twins else tensors
-            return compare_tensor(name, *models.in_order(lead, follow), tolerance, floor, labels)
+            return compare_tensor(name, *models.in_order(lead, follow), tolerance, floor, models.labels)
 
         row = judge(0.0)
         if row.passed or row.error is None:

@@ -8,8 +8,9 @@ import numpy as np
 
 from keras_dnn.errors import InputError
 from keras_dnn.interop.compiled_loss import normalize_losses
-from keras_dnn.interop.describing import describe_losses, flatten_layers, is_stock, name_of, sublayers
+from keras_dnn.interop.describing import describe_losses, flatten_layers, is_stock, sublayers
 from keras_dnn.interop.loss_names import find_loss
+from keras_dnn.interop.sides.base import name_of
 from keras_dnn.interop.twin_layers import NOISE_LAYERS
 from keras_dnn.keras_config import ObjectConfig, walk
 from keras_dnn.network.backend import keras

@@ -30,7 +30,7 @@ class Twin:
 
     Parameters
     ----------
-    description : Layer
+    description : LayerConfig
         The model. Its masks are removed, in place.
     first_paths : mapping of str to str, optional
         For each path to a layer, the first path to that same layer. They differ where a layer is shared.
@@ -95,10 +95,9 @@ class Twin:
     def _call_layer(self, path: str, config: LayerConfig, inputs: Any) -> Any:
         """Call the twin of a layer or op, and build it first if this is its first call."""
         path = self.first_paths.get(path, path)
-        if path in self.layers:
-            return self.layers[path](inputs)
         if path in self.stand_ins:
             self.layers[path] = self.stand_ins[path]
+        if path in self.layers:
             return self.layers[path](inputs)
         try:
             layer = _build_op(config) if config.is_op else self._build_layer(config)

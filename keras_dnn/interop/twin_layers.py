@@ -1,7 +1,6 @@
 """Which of Keras' layers and ops have a twin in minikeras, and why any other has none."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import Any
 
 from keras_dnn.errors import InputError
@@ -107,8 +106,8 @@ def check_graph(model: LayerConfig) -> LayerGraph:
 
 def layers_without_twin(model: LayerConfig) -> dict[str, str]:
     """Say for the path of each layer that has no twin why not, as the rest of a sentence about it."""
-    layers = [(path, layer) for path, layer in walk(model) if not layer.graph]
-    return {path: reason for path, layer in layers for reason in islice(_reasons_against(layer), 1)}
+    reasons = {path: next(_reasons_against(layer), None) for path, layer in walk(model) if not layer.graph}
+    return {path: reason for path, reason in reasons.items() if reason}
 
 
 def _count_calls(graph: LayerGraph) -> int:

@@ -173,23 +173,21 @@ def _compare_passes(
     def cost(side: Any, outputs: Any) -> dict[str, Any]:
         terms = list(penalties(side).values())
         if targets is None:
-            return {"J": sum(side.weighted_sum(term, np.ones(())) for term in terms)}
+            return {"J": side.total(terms)}
         remaining = iter(targets)
         y = map_nest(lambda _: next(remaining), outputs)
-        return {
-            "J": side.model.compute_loss(None, y, outputs) if side is ours else side.loss(outputs, y, terms)
-        }
+        J = side.model.compute_loss(None, y, outputs) if side is ours else side.loss(outputs, y, terms)
+        return {"J": J}
 
     # What a stand-in puts out is Keras' own, and so are the gradients that come back through it.
     passed_through = [step for step in models.follow.steps.values() if isinstance(step.layer, Passthrough)]
     keys = {step.key for step in passed_through}
     parent_keys = {parent.key for step in passed_through for parent in step.parents}
-    names = {pair.follow: models.name(pair) for pair in models.pairs}
+    skipped = {models.name(pair) for pair in models.pairs if pair.follow in parent_keys}
 
     def gradient_rows(objective: Objective, prefix: str) -> tuple[PairedRun, list[TensorComparison]]:
         run = PairedRun(models, objective)
-        skipped = {prefix + names[key] for key in parent_keys & set(names)}
-        return run, [row for row in run.gradient_rows(prefix) if row.name not in skipped]
+        return run, [row for row in run.gradient_rows(prefix) if row.name.removeprefix(prefix) not in skipped]
 
     rows = [row for pair, row in models.forward.rows.items() if pair.follow not in keys]
     run, backward = gradient_rows(lambda side, outputs: weighted_sum(side, outputs) | penalties(side), "d")

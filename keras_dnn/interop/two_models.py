@@ -37,6 +37,7 @@ def open_side(model: Any) -> Side:
 
 
 def _load(path: Path) -> Any:
+    """Load a Keras or ONNX file, and refuse the formats that are pickles."""
     if not path.is_file():
         raise InputError(f"there is no model file at {path}")
     if path.suffix.lower() in (".pt", ".pth", ".pkl", ".pickle", ".joblib", ".ckpt", ".bin"):
@@ -118,10 +119,11 @@ def _guess_rows(sides: list[Side]) -> Array | None:
     """Find rows that both models take, among those as wide as an axis of a weight."""
     shapes = [variable.shape for side in sides for variable in side.variables() if len(variable.shape) == 2]
     for width in dict.fromkeys(size for shape in shapes for size in shape):
+        rows = np.zeros((2, width), np.float32)
         with suppress(InputError):
             for side in sides:
-                side.feed({"0": np.zeros((2, width), np.float32)})
-            return np.zeros((2, width), np.float32)
+                side.feed({"0": rows})
+            return rows
     return None
 
 
@@ -169,7 +171,7 @@ def compare_sides(models: ModelPair, strict: bool, seed: int) -> Comparison:
 
 def unshared_weights(models: ModelPair) -> list[str]:
     """Name the weights that the two sides hold in different forms, for the list of what was not checked."""
-    names = listing([repr(name) for name in models.weights[1]])
+    names = listing([repr(name) for name in models.weights.unshared])
     return [f"the gradients of {names}, whose weights have no equal on the other side"] if names else []
 
 
@@ -181,7 +183,7 @@ def conclude(
     unchecked: list[str],
     notes: list[str],
 ) -> Comparison:
-    """Make the result, with all that there is to say about the inputs and outputs."""
+    """Build the Comparison, adding notes on the inputs' layout and on outputs that do not match up."""
     a, b = models.sides
     surplus = len(models.lead.outputs) - len(models.follow.outputs)
     if surplus:
@@ -192,4 +194,4 @@ def conclude(
     notes = [
         note[0].upper() + note[1:] if note.startswith("the ") else note for note in a.notes + b.notes + notes
     ]
-    return Comparison(rows, unchecked, notes=notes, cause=cause, strict=strict, sides=(a.label, b.label))
+    return Comparison(rows, unchecked, notes=notes, cause=cause, strict=strict, sides=models.labels)

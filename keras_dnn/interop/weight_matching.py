@@ -28,6 +28,13 @@ class WeightPair(NamedTuple):
     second: Weight | None
 
 
+class SharedWeights(NamedTuple):
+    """The weights that two models have in common, and the layers whose weights have no equal."""
+
+    shared: dict[str, tuple[Weight, Weight]]  # by names such as "W[fc1 | dense]"
+    unshared: list[str]
+
+
 class Place(NamedTuple):
     """Where a group of weights lies in its model's graph."""
 
@@ -51,10 +58,10 @@ def pair_weights(first: WeightGroup, second: WeightGroup) -> list[WeightPair]:
     return pairs
 
 
-def reshaped(weight: Weight, model: Weight) -> Weight:
+def reshaped(weight: Weight, template: Weight) -> Weight:
     """Give a weight the shape of another, where they differ only in how they split or order their axes."""
     shape = weight.shape
-    wanted = model.shape
+    wanted = template.shape
     if shape == wanted or np.prod(shape) != np.prod(wanted):
         return weight
     if shape == wanted[::-1] and len(shape) == 2:
@@ -150,8 +157,8 @@ def match_groups(
                 MISFIT * (size != other_size or why_misfit(a, b) is not None)
                 + 1e6 * (by_value and not isclose(norm, other_norm, rel_tol=1e-6))
                 + 1e4 * (here.inputs != there.inputs)
-                + 1e2 * (short_name(a) != short_name(b))
                 + 1e3 * min(abs(here.depth - there.depth), 9)
+                + 1e2 * (short_name(a) != short_name(b))
                 + 1e1 * (here.followed_by != there.followed_by)
                 + 1e-3 * (i - j) ** 2
             )
@@ -166,6 +173,7 @@ def fingerprint(group: WeightGroup) -> tuple[int, float]:
 
 
 def short_name(group: WeightGroup) -> str:
+    """Return the last part of a group's path, whether Keras' "/" or PyTorch's "." separates the parts."""
     return group.name.replace("/", ".").rpartition(".")[2]
 
 
@@ -182,12 +190,13 @@ def transfer(source: Recording, target: Recording) -> None:
         for group in places(recording):
             if group.learned and group.ids - matched:  # a tied weight needs a match for only one of its uses
                 raise InputError(f"{refusal} {group.name!r} in {recording.side.label} has no match")
+    # All values are read before any is written, since the two models may share variables.
     for _, weight, values in [one for a, b in fitting for one in values_for(a, b)]:
         weight.write(values)
 
 
-def shared_weights(first: Recording, second: Recording) -> tuple[dict[str, tuple[Weight, Weight]], list[str]]:
-    """Pair the weights that are equal in two models, by names such as "W[fc1 | dense]". List the others."""
+def shared_weights(first: Recording, second: Recording) -> SharedWeights:
+    """Pair the weights that are equal in two models, and list the layers of all others."""
     shared = {}
     equal: set[tuple[int, int]] = set()
     for a, b in match_groups(first, second, by_value=True):
@@ -199,12 +208,13 @@ def shared_weights(first: Recording, second: Recording) -> tuple[dict[str, tuple
             for role, mine, other in pairs:
                 shared[f"{SYMBOLS.get(role, role)}[{joint_name(a.name, b.name)}]"] = (mine, other)
     groups = [*places(first), *places(second)]
-    return shared, list(dict.fromkeys(group.name for group in groups if group.learned and group.ids - equal))
+    unshared = [group.name for group in groups if group.learned and group.ids - equal]
+    return SharedWeights(shared, list(dict.fromkeys(unshared)))
 
 
-def with_rows_of(model: Weight, weight: Weight) -> Weight:
-    """Put a kernel's rows in the order of another's. After a Flatten, a right port may have another order."""
-    wanted = model.read()
+def with_rows_of(template: Weight, weight: Weight) -> Weight:
+    """Put a kernel's rows in the order of another's. After a Flatten, they may rightly differ."""
+    wanted = template.read()
     values = weight.read()
     if wanted.ndim != 2 or wanted.shape != values.shape or same_values(wanted, values):
         return weight

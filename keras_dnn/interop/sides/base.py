@@ -117,11 +117,11 @@ class Step:
 
 
 class Keywords(SimpleNamespace):
-    """The numbers that a function was given by keyword. They stand for the layer of its step."""
+    """The numeric keyword arguments of a function call. Its step holds them in place of a layer."""
 
 
-class Reached(BaseException):
-    """Ends a pass at a step, which it holds. Keras would rewrap an ordinary exception."""
+class StepReached(BaseException):
+    """Stops a pass early, with the last step as its argument. Keras would rewrap an ordinary Exception."""
 
 
 class Recording:
@@ -176,7 +176,7 @@ class Recording:
         output = self.side.read(tensor)
         step = self.steps[key] = Step(key, name, kind, parents, output, output, **details)
         if key == self.side.last_key:
-            raise Reached(step)
+            raise StepReached(step)
         if step.is_float:
             value = self.forced.get(key)
             if value is not None:
@@ -208,7 +208,7 @@ class Recording:
 
 
 class Side:
-    """A model, with what it takes to run it in its own framework. A subclass fills in the last methods."""
+    """Wraps a model to run and record it in its own framework. There is a subclass for each framework."""
 
     framework = ""
     has_gradients = False
@@ -354,6 +354,14 @@ class Side:
         """Call the model, and have the recording keep each step."""
         raise NotImplementedError
 
+    def weighted_sum(self, tensor: Any, weights: Array) -> Any:
+        """Compute Σ tensor · weights in float64."""
+        raise NotImplementedError
+
+    def total(self, terms: Iterable[Any]) -> Any:
+        """Add up tensors of any float dtypes, in float64."""
+        return sum(self.weighted_sum(term, np.ones(())) for term in terms)
+
     def differentiate(self, target: Any, inputs: list[Any]) -> dict[int, Array]:
         """Backpropagate to the inputs and the variables. Return each variable's gradient, by its id."""
         raise NotImplementedError
@@ -386,9 +394,19 @@ INPUT_FORMS: dict[Callable[[Array], Array], str] = {
 }
 
 
-def one_line(error: BaseException) -> str:
+def to_kernel(weight: Array) -> Array:
+    """Rearrange (out, in, *window), as PyTorch and ONNX hold a kernel, to Keras' (*window, in, out)."""
+    return np.moveaxis(weight, (0, 1), (-1, -2))
+
+
+def name_of(function: Any) -> str:
+    """Return the name of a function, or of a callable object's class."""
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def one_line(error: BaseException, length: int = 300) -> str:
     """Shorten a framework's error to one line, without the escape codes with which Keras prints in bold."""
-    return " ".join(re.sub(r"\x1b\[[01]m", "", str(error)).split())[:300]
+    return " ".join(re.sub(r"\x1b\[[01]m", "", str(error)).split())[:length]
 
 
 @contextmanager

@@ -117,7 +117,6 @@ class KerasSide(LayeredSide):
         return [g if g is None else tf.convert_to_tensor(g) for g in gradients]  # an embedding's is sparse
 
     def weighted_sum(self, tensor: Any, weights: Array) -> Any:
-        """Compute Σ tensor · weights in float64."""
         return tf.reduce_sum(tf.cast(tensor, "float64") * weights)
 
     def loss(self, outputs: Any, y: Any, penalties: Any = ()) -> Any:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Any
 
-from keras_dnn.interop.sides.base import Recording, Side, Weight, WeightGroup, patched
+from keras_dnn.interop.sides.base import Recording, Side, Weight, WeightGroup, name_of, patched
 from keras_dnn.keras_config import walk
 from keras_dnn.parity.comparison import TOLERANCES
 from scratch_ref import minikeras
@@ -195,7 +195,6 @@ class MinikerasSide(LayeredSide):
         return list(self.open_tape.gradient(target, variables + inputs))
 
     def weighted_sum(self, tensor: Any, weights: Array) -> Any:
-        """Compute Σ tensor · weights in float64."""
         return ops.sum(ops.cast(tensor, "float64") * weights)
 
     def loss(self, outputs: Any, y: Any) -> Any:
@@ -214,6 +213,4 @@ def name_of_activation(activation: Any) -> str:
     """Name a function, an op or a layer that serves as an activation."""
     if isinstance(activation, partial):
         activation = flatten([activation.args, activation.func])[0]
-    if isinstance(activation, Op):
-        return activation.name
-    return str(getattr(activation, "__name__", type(activation).__name__))
+    return activation.name if isinstance(activation, Op) else name_of(activation)

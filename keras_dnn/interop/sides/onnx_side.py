@@ -5,13 +5,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
 from keras_dnn.errors import InputError
-from keras_dnn.interop.sides.base import Recording, Side, Weight, WeightGroup, one_line
+from keras_dnn.interop.sides.base import Recording, Side, Weight, WeightGroup, one_line, to_kernel
 from scratch_ref import minikeras
 from scratch_ref.minikeras.symbols import Symbol
 from scratch_ref.notation import Array
@@ -101,7 +100,7 @@ class OnnxSide(Side):
         if "kernel" in weights:
             is_transposed = any(one.name == "transB" and one.i for one in node.attribute)
             if is_transposed or node.op_type.startswith("Conv"):
-                weights["kernel"] = weights["kernel"].then(lambda raw: np.moveaxis(raw, (0, 1), (-1, -2)))
+                weights["kernel"] = weights["kernel"].then(to_kernel)
         return [WeightGroup(node.name or node.output[0], weights)] if weights else []
 
     def _run_node(self, node: Any, settings: SimpleNamespace, arguments: dict[str, Array]) -> Any:

@@ -13,16 +13,19 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
-from keras_dnn.interop.sides.base import Keywords, Recording, Side, Step, Weight, WeightGroup, patched
+from keras_dnn.interop.sides.base import (
+    Keywords,
+    Recording,
+    Side,
+    Step,
+    Weight,
+    WeightGroup,
+    patched,
+    to_kernel,
+)
 from keras_dnn.parity.comparison import TOLERANCES
 from scratch_ref.minikeras.utils import flatten
 from scratch_ref.notation import Array
-
-
-def to_kernel(weight: Array) -> Array:
-    """Rearrange (out, in, *window) as Keras has it: (*window, in, out)."""
-    return np.moveaxis(weight, (0, 1), (-1, -2))
-
 
 # By a word in the name of a module's class or of a function: what Keras calls its `weight`, and its layout.
 WEIGHT_ROLES: dict[str, tuple[str, Callable[[Array], Array]]] = {
@@ -128,7 +131,6 @@ class TorchSide(Side):
         return {id(source): self.read(g.to_dense()) for source, g in gradients if g is not None}
 
     def weighted_sum(self, tensor: Any, weights: Array) -> Any:
-        """Compute Σ tensor · weights in float64."""
         return (tensor.cpu().double() * torch.tensor(weights.copy())).sum()
 
     def group(self, name: str, kind: str, tensors: dict[str, Any]) -> list[WeightGroup]:

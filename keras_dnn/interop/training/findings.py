@@ -66,7 +66,7 @@ def loss_changes(label: str, output: Array, y: Array) -> Iterator[tuple[str, Arr
     if y.size == output.size and y.shape != output.shape:
         text = (
             f"the targets of shape {y.shape} broadcast against the outputs of shape {output.shape} in "
-            f"{label}, so every output is held against every target. Give them the outputs' shape."
+            f"{label}, so every output is compared with every target. Give them the outputs' shape."
         )
         yield text, output, y.reshape(output.shape), 1
 
@@ -117,11 +117,10 @@ class RunningStatistic:
 
     def __init__(self, weight: Weight, recording: Recording) -> None:
         self.label = recording.side.label
-        self.before = weight.read().astype(float)
+        before = weight.read()
+        self.before = before.astype(float)
         self.change = weight.arrange(recording.statistics[id(weight.variable)]) - self.before
-        self.last_bit = machine_epsilon(weight.read().dtype.name) * (
-            abs(self.before) + abs(self.change).max()
-        )
+        self.last_bit = machine_epsilon(before.dtype.name) * (abs(self.before) + abs(self.change).max())
         self.step = next(
             step for step in recording.steps.values() if id(weight.variable) in map(id, step.variables)
         )
@@ -146,7 +145,7 @@ def compare_statistics(run: PairedRun) -> Findings:
     """Compare how far each batch norm has moved its running mean and variance."""
     found = Findings()
     tolerance = max(run.models.tolerance, UPDATE_TOLERANCE)
-    for name, (lead, follow) in run.models.weights[0].items():
+    for name, (lead, follow) in run.models.weights.shared.items():
         if name.startswith("moving_"):
             a, b = run.models.in_order(RunningStatistic(lead, run.lead), RunningStatistic(follow, run.follow))
             found.add(compare_statistic(name, a, b, tolerance))

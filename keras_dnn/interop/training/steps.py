@@ -55,7 +55,7 @@ def compare_steps(
     with ExitStack() as undo, np.errstate(all="ignore"):
         for side, trainer in trainers.items():
             undo.enter_context(side.preserving(side.variables()))
-            undo.enter_context(trainer.borrowing())
+            undo.enter_context(trainer.fresh_optimizer_state())
         models = pair_models(sides)
         check = TrainingCheck(models, trainers)
         found = check.run(batches())
@@ -65,13 +65,13 @@ def compare_steps(
 
 
 class TrainingCheck:
-    """The steps of one comparison."""
+    """Runs two aligned models through the steps of training, and compares each step."""
 
     def __init__(self, models: ModelPair, trainers: dict[Side, Any]) -> None:
         self.models = models
         self.trainers = trainers
         self.logs = {side: UpdateLog(side.label) for side in models.sides}
-        shared = models.weights[0]
+        shared = models.weights.shared
         self.weights = {name: pair for name, pair in shared.items() if not name.startswith("moving_")}
 
     def run(self, batches: Iterator[Any]) -> Findings:
@@ -124,10 +124,7 @@ class TrainingCheck:
             penalties = self.trainers[side].penalties() if penalised else []
             if not penalties:
                 return {"J": loss}
-            return {
-                "J": sum(side.weighted_sum(term, np.ones(())) for term in [loss, *penalties]),
-                "loss": loss,
-            }
+            return {"J": side.total([loss, *penalties]), "loss": loss}
 
         return cost
 
@@ -147,8 +144,7 @@ class TrainingCheck:
         """Return what the penalties add to each variable's gradient."""
 
         def penalty(side: Any, outputs: Any) -> dict[str, Any]:
-            terms = self.trainers[side].penalties()
-            return {"J": sum(side.weighted_sum(term, np.ones(())) for term in terms)}
+            return {"J": side.total(self.trainers[side].penalties())}
 
         side = recording.side
         if "loss" not in side.record(self._objective(y, penalised=True), training=True).scalars:
@@ -156,7 +152,7 @@ class TrainingCheck:
         return side.record(penalty, training=True).gradients
 
     def _update(self, run: PairedRun, y: Any, penalised: bool) -> None:
-        """Give both optimizers the leader's gradients, and log their updates. Both keep the leader's."""
+        """Step both optimizers on the leader's gradients, log that, and give both the leader's update."""
         given = {name: gradient_of(lead, run.lead).astype(float) for name, (lead, _) in self.weights.items()}
         for position, recording in enumerate((run.lead, run.follow)):
             side = recording.side
@@ -174,7 +170,8 @@ class TrainingCheck:
 
             inputs = {}
             for name, weight in weights.items():
-                if own := settings.get(key := id(weight.variable)):
+                key = id(weight.variable)
+                if own := settings.get(key):
                     l2 = l2_factor(before[name], weight.arrange(penalties[key])) if key in penalties else 0
                     inputs[name] = UpdateInput(before[name], given[name], replace(own, l2=own.l2 + l2))
             self.logs[side].append(inputs, {name: after[name] for name in inputs})

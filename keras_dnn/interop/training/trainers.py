@@ -1,4 +1,4 @@
-"""Give each framework's loss and optimizer one face. The user's own optimizer is left as it was."""
+"""Wrap each framework's loss and optimizer in one interface. The user's own optimizer is left as it was."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -48,10 +48,11 @@ def settings_from(kind: type, options: dict[str, Any], learning_rate: Any, **fix
 def make_trainer(side: Side, position: int, for_torch: dict[str, Any]) -> "CompiledTrainer | TorchTrainer":
     """Make a side's trainer. For two PyTorch models, an argument may be a pair with an item for each."""
     if side.framework == "PyTorch":
-        pairs = {key: value for key, value in for_torch.items() if isinstance(value, tuple | list)}
-        return TorchTrainer(
-            side, **for_torch | {key: pair[position % len(pair)] for key, pair in pairs.items()}
-        )
+        arguments = {
+            key: value[position % len(value)] if isinstance(value, tuple | list) else value
+            for key, value in for_torch.items()
+        }
+        return TorchTrainer(side, **arguments)
     if not side.has_gradients:
         raise InputError(
             f"training is compared in Keras, PyTorch and minikeras; got a model of {side.framework}"
@@ -70,7 +71,7 @@ class CompiledTrainer:
         self.unchecked = [f"the custom train_step in {side.label}"] if is_custom else []
 
     @contextmanager
-    def borrowing(self) -> Iterator[None]:
+    def fresh_optimizer_state(self) -> Iterator[None]:
         """Make a copy of the optimizer to work with."""
         self.optimizer = self.side.fresh_optimizer()
         yield
@@ -82,7 +83,7 @@ class CompiledTrainer:
         return list(self.side.model.losses)
 
     def step(self, gradients: dict[int, Array]) -> dict[int, UpdateSettings]:
-        """Apply the gradients. Return the settings that held for each variable. Both go by its id."""
+        """Apply the gradients, and return the settings used. Both are keyed by each variable's id."""
         optimizer = self.optimizer
         is_keras = self.side.framework == "Keras"
         trained = [w for w in self.side.model.trainable_weights if id(w) in gradients]
@@ -106,16 +107,15 @@ class TorchTrainer:
     def __init__(
         self, side: Any, loss: Any, optimizer: Any, after_backward: Callable[[Any], object] | None
     ) -> None:
-        if not callable(loss) or not (hasattr(optimizer, "param_groups") or callable(optimizer)):
+        is_optimizer = hasattr(optimizer, "param_groups")
+        if not callable(loss) or not (is_optimizer or callable(optimizer)):
             raise InputError(
                 "a PyTorch model needs loss=, a function of its outputs and the targets, and optimizer=, "
                 "a torch.optim optimizer or a function that makes one from the parameters"
             )
         self.side = side
         self.function = loss
-        self.optimizer = (
-            optimizer if hasattr(optimizer, "param_groups") else optimizer(side.model.parameters())
-        )
+        self.optimizer = optimizer if is_optimizer else optimizer(side.model.parameters())
         self.after_backward = after_backward
         self.unchecked: list[str] = []
         self.clipping: dict[str, float] = {}
@@ -124,8 +124,8 @@ class TorchTrainer:
             raise InputError(f"the optimizer holds none of the parameters of the model in {side.label}")
 
     @contextmanager
-    def borrowing(self) -> Iterator[None]:
-        """Lend the optimizer an empty state, and then restore its own, its settings and all gradients."""
+    def fresh_optimizer_state(self) -> Iterator[None]:
+        """Give the optimizer an empty state, and then restore its own, its settings and all gradients."""
         with ExitStack() as undo:
             undo.enter_context(patched(self.optimizer, "state", defaultdict(dict)))
             for group in self.optimizer.param_groups:
@@ -147,7 +147,7 @@ class TorchTrainer:
             except Exception as error:  # the user's loss may raise anything
                 errors.append(error)
                 continue
-            if getattr(J, "numel", int)() != 1:
+            if not self.side.is_tensor(J) or J.numel() != 1:
                 raise InputError(f"the loss must return one number as a tensor; got {J!r:.100}")
             return J.squeeze()
         raise InputError(f"{self.side.label} cannot compute the loss: {one_line(errors[0])}")
@@ -156,9 +156,10 @@ class TorchTrainer:
         return []
 
     def step(self, gradients: dict[int, Array]) -> dict[int, UpdateSettings]:
-        """Apply the gradients. Return the settings that held for each variable. Both go by its id."""
-        trained = [p for p in self.side.variables() if p.requires_grad and id(p) in gradients]
-        for parameter in self.side.variables():
+        """Apply the gradients, and return the settings used. Both are keyed by each variable's id."""
+        variables = self.side.variables()
+        trained = [p for p in variables if p.requires_grad and id(p) in gradients]
+        for parameter in variables:
             parameter.grad = None
         for parameter in trained:
             parameter.grad = parameter.detach().clone()
@@ -178,10 +179,10 @@ class TorchTrainer:
             is_decoupled = group.get("decoupled_weight_decay") or type(self.optimizer).__name__ == "AdamW"
             fixed = {"keras_epsilon": False, "keras_momentum": False, "clips_l2": False, **self.clipping}
             if not is_decoupled:
-                fixed |= {"l2": float(options.pop("weight_decay", 0))}
+                fixed["l2"] = float(options.pop("weight_decay", 0))
             common = settings_from(type(self.optimizer), options, group.get("lr", 1), **fixed)
             settings |= {id(p): common for p in group["params"] if p.grad is not None}
-        return {id(p): replace(common, trainable=False) for p in self.side.variables()} | settings
+        return {id(p): replace(common, trainable=False) for p in variables} | settings
 
     def _detect_clipping(self, given: dict[str, Array], parameters: list[Any]) -> None:
         """Find out if the user's code has clipped the gradients, from what it has left of them."""

@@ -30,7 +30,7 @@ class UpdateSettings:
     clipvalue: float = np.inf
     keras_epsilon: bool = True  # whether epsilon is added where Keras adds it
     keras_momentum: bool = True  # whether the velocity includes the learning rate
-    clips_l2: bool = True
+    clips_l2: bool = True  # whether the L2 term is added before the gradient is clipped
 
 
 class UpdateInput(NamedTuple):
@@ -79,10 +79,12 @@ class Replay:
 
 
 def root(squares: Array, s: UpdateSettings) -> Any:
+    """Take the root of the squares, with epsilon inside it as in Keras or outside it as in PyTorch."""
     return np.sqrt(squares + s.epsilon) if s.keras_epsilon else np.sqrt(squares) + s.epsilon
 
 
 def can_replay(history: History) -> bool:
+    """Tell whether `Replay` has a method for the rule of every weight."""
     return all(hasattr(Replay, one.settings.rule) for one in history[0].values())
 
 

@@ -4,7 +4,6 @@ A setting is named only if each side's replay in NumPy reproduces its own optimi
 from the other side changes the updates.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -74,14 +73,13 @@ class UpdateLog:
             self.updates[len(self.history), name] = weight - before
             self.floors[len(self.history), name] = WEIGHT_ROUNDINGS * last_bit
 
-    def taking(self, keys: Iterable[str], other: "UpdateLog") -> "UpdateLog":
+    def with_settings_of(self, keys: list[str], other: "UpdateLog") -> "UpdateLog":
         """Return this log as it would be with some of the other's settings."""
-        history = with_settings(self.history, other.history, list(keys))
+        history = with_settings(self.history, other.history, keys)
         old = replay(self.history)
         new = replay(history)
-        return replace(
-            self, history=history, updates={k: u + new[k] - old[k] for k, u in self.updates.items()}
-        )
+        updates = {key: update + new[key] - old[key] for key, update in self.updates.items()}
+        return replace(self, history=history, updates=updates)
 
     def replayed(self) -> "UpdateLog":
         """Return the log of the replay, whose updates are free of rounding."""
@@ -89,6 +87,7 @@ class UpdateLog:
 
 
 def update_rows(a: UpdateLog, b: UpdateLog) -> list[TensorComparison]:
+    """Compare the two sides' update of each weight in each step."""
     rows = []
     for (t, name), update in a.updates.items():
         floor = np.maximum(a.floors.get((t, name), 0), b.floors.get((t, name), 0))
@@ -115,7 +114,7 @@ def compare_updates(a: UpdateLog, b: UpdateLog) -> Findings:
     else:
         if found.pop("keras_epsilon", None):
             in_keras = a if next(iter(a.history[0].values())).settings.keras_epsilon else b
-            a, b = (log.taking(["keras_epsilon"], in_keras) for log in (a, b))
+            a, b = (log.with_settings_of(["keras_epsilon"], in_keras) for log in (a, b))
             if agree(a, b):
                 return Findings(update_rows(a, b), notes=[EPSILON_NOTE])
         keys = [key for key in found if matters(key, list(found), a.replayed(), b.replayed())]
@@ -147,15 +146,14 @@ def differs_by_rate(a: UpdateLog, b: UpdateLog, found: dict[str, tuple[str, Any,
     _, rate_a, rate_b = found.get("learning_rate", ("", 1, 1))
     ratio = rate_a / (rate_b or 1)
     updates = {key: update * ratio for key, update in b.updates.items()}
-    return agree(
-        a, replace(b, updates=updates, floors={key: floor * ratio for key, floor in b.floors.items()})
-    )
+    floors = {key: floor * ratio for key, floor in b.floors.items()}
+    return agree(a, replace(b, updates=updates, floors=floors))
 
 
 def matters(key: str, keys: list[str], a: UpdateLog, b: UpdateLog) -> bool:
     """Tell whether this one setting makes a difference, given either side's values for the others."""
     others = [other for other in keys if other != key]
-    return not (agree(a, b.taking(others, a)) and agree(b, b.taking([key], a)))
+    return not (agree(a, b.with_settings_of(others, a)) and agree(b, b.with_settings_of([key], a)))
 
 
 def with_settings(history: History, source: History, keys: list[str]) -> History:
@@ -172,7 +170,7 @@ def with_settings(history: History, source: History, keys: list[str]) -> History
 
 
 def differences(first: History, second: History) -> dict[str, tuple[str, Any, Any]]:
-    """For each setting that differs: the first weight for which it does, and both values."""
+    """Find each setting that differs, with the first weight for which it does and both values."""
     found: dict[str, tuple[str, Any, Any]] = {}
     for key in (one.name for one in fields(UpdateSettings)):
         for step, other in zip(first, second, strict=True):
