@@ -131,4 +131,5 @@ def _one_vs_rest(
 
 
 def _varies(values: Array) -> bool:
+    """Tell whether there are at least two different values."""
     return bool(values.min() != values.max())

@@ -17,8 +17,9 @@ from keras_dnn.tabular.preprocessing.inputs import to_inputs
 from keras_dnn.tabular.training import Training
 from scratch_ref.notation import Array
 
-MOST_SERIES = 3  # charts, which fill one row of the page
-PAST_HORIZONS = 4  # the past that is drawn is so many times as long as the forecast, and 20 periods at least
+MAX_SERIES = 3  # Each gets a chart, and three charts fill one row of the page.
+PAST_HORIZONS = 4  # The history that is drawn is this many times as long as the forecast.
+MIN_PAST_PERIODS = 20
 ACTUAL = LineStyle("Actual", INK)
 FORECAST = LineStyle(f"Forecast, with its {COVERAGE:.0%} interval", BLUE)
 
@@ -53,10 +54,10 @@ def _charts(model: TableModel, rows: pd.DataFrame, actual: Array, caption: str) 
     sizes = table["forecast"].abs().groupby(series).mean()
 
     charts = []
-    for s in sizes.nlargest(MOST_SERIES).index:
+    for s in sizes.nlargest(MAX_SERIES).index:
         ahead = table[series == s].groupby(level=0).mean()
         past = pd.Series(history.recent_targets[:, s], range(history.past)[-len(history.recent_targets) :])
-        past = past[-max(PAST_HORIZONS * len(ahead), 20) :]
+        past = past[-max(PAST_HORIZONS * len(ahead), MIN_PAST_PERIODS) :]
         known = ahead["actual"].combine_first(past).dropna()
 
         figure, axes = new_chart("", "", width=7.0 if len(sizes) == 1 else 4.0)

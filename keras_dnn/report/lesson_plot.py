@@ -1,7 +1,8 @@
 """Draw a lesson's panels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -46,17 +47,7 @@ def panels_plot(panels: Sequence[Panel]) -> Figure:
         size = max(3.6, 1.1 * widest), 0.8 * max(map(len, graphs)) + 0.5
     figure, all_axes = new_figure(count, size=size)
     for axes, panel in zip(all_axes, panels, strict=False):
-        match panel:
-            case Curves():
-                draw_curves(axes, panel)
-            case Dots():
-                draw_dots(axes, panel)
-            case Boundary():
-                draw_boundary(axes, panel)
-            case Paths():
-                draw_paths(axes, panel)
-            case Flow():
-                draw_flow(axes, panel)
+        DRAW_BY_TYPE[type(panel)](axes, panel)
         axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
         axes.set_title(panel.title, loc="left", fontsize=11, fontweight="bold", color=INK)
     return figure
@@ -158,3 +149,12 @@ def draw_flow(axes: Axes, panel: Flow) -> None:
                 "connectionstyle": "arc3,rad=0.55" if skips_a_row else "arc3",  # round the ops in between
             }
             axes.annotate("", end.get_position(), start.get_position(), arrowprops=arrow)
+
+
+DRAW_BY_TYPE: dict[type, Callable[[Axes, Any], None]] = {
+    Curves: draw_curves,
+    Dots: draw_dots,
+    Boundary: draw_boundary,
+    Paths: draw_paths,
+    Flow: draw_flow,
+}

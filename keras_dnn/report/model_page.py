@@ -31,7 +31,8 @@ from scratch_ref.notation import Array
 
 WINNERS = {"better": "network", "unrivalled": "network", "worse": "baseline"}  # by verdict
 PARITY_ROWS = 64  # more rows make the parity check stricter, and slower
-MOSTLY = 0.95  # of a subject's rows must differ in time. Lower would take measurements for times.
+# A column can be the time of a visit if it changes in this share of a subject's later rows.
+MIN_CHANGING_SHARE = 0.95
 
 
 class ColumnSummary(NamedTuple):
@@ -65,15 +66,20 @@ def report_page(result: Training | Evaluation, spell: Callable[[Option], str] = 
     >>> "Confusion matrix" in keras_dnn.report_page(result)
     True
     """
-    values = _training_values(result) if isinstance(result, Training) else _evaluation_values(result)
-    model = values["model"]
-    values["forecasts"] = forecast_charts(result)
+    if isinstance(result, Training):
+        model = result.estimator.model_
+        values = _training_values(model, result)
+    else:
+        model = result.model
+        values = _evaluation_values(model, result)
     if model.histories:
         values["charts"].append(charts.learning_curves(model.histories, model.members[0].arch))
     return render(
         "model.html",
         **values,
         result=result,
+        model=model,
+        forecasts=forecast_charts(result),
         labels=labels_of(model),
         shapes=Counter((tuple(m.arch.layer_sizes), m.arch.activations) for m in model.members),
         scores=scores,
@@ -81,9 +87,8 @@ def report_page(result: Training | Evaluation, spell: Callable[[Option], str] = 
     )
 
 
-def _training_values(result: Training) -> dict[str, Any]:
+def _training_values(model: TableModel, result: Training) -> dict[str, Any]:
     """Collect the template's values for the report of `train`."""
-    model = result.estimator.model_
     table = result.table
     parity_rows = min(PARITY_ROWS, result.rows)
     values: dict[str, Any] = {"charts": []}
@@ -91,21 +96,19 @@ def _training_values(result: Training) -> dict[str, Any]:
         values = _score_values(model, result.folds, result, table.frame)
         values["timeline"] = _timeline(model, result.folds, None if result.validated else table)
     return values | {
-        "model": model,
-        "readings": _column_summaries(model, table.missing),
-        "at_random": result.random_split_metrics,
+        "column_summaries": _column_summaries(model, table.missing),
+        "random_split_metrics": result.random_split_metrics,
         "parity": compare_members(model, table.frame, parity_rows, 0, {}),
         "parity_rows": parity_rows,
     }
 
 
-def _evaluation_values(result: Evaluation) -> dict[str, Any]:
+def _evaluation_values(model: TableModel, result: Evaluation) -> dict[str, Any]:
     """Collect the template's values for the report of `evaluate`."""
-    return _score_values(result.model, [result], result, result.frame) | {
-        "model": result.model,
-        "readings": _column_summaries(result.model, result.frame.isna().sum().to_dict()),
-        "at_random": None,
-        "timeline": _timeline(result.model, [result], None),
+    return _score_values(model, [result], result, result.frame) | {
+        "column_summaries": _column_summaries(model, result.frame.isna().sum().to_dict()),
+        "random_split_metrics": None,
+        "timeline": _timeline(model, [result], None),
     }
 
 
@@ -183,8 +186,8 @@ def _visit_times(folds: Sequence[Evaluation]) -> pd.Series | None:
     candidates = []
     for _, values in pd.concat([fold.frame for fold in folds]).select_dtypes(["float", "datetime"]).items():
         by_subject = values.rank().groupby(subjects)
-        differs = (by_subject.nunique() - 1).sum() > MOSTLY * later_visits
-        rises = (by_subject.diff() > 0).sum() > MOSTLY * later_visits
+        differs = (by_subject.nunique() - 1).sum() > MIN_CHANGING_SHARE * later_visits
+        rises = (by_subject.diff() > 0).sum() > MIN_CHANGING_SHARE * later_visits
         if differs and (values.dtype.kind == "M" or rises or values.nunique() <= visits.max()):
             candidates.append(values)
     return min(candidates, key=pd.Series.nunique, default=None)

@@ -25,6 +25,8 @@ CAPTIONS = {
 
 
 class Line(NamedTuple):
+    """One model's partial dependence for one output."""
+
     style: LineStyle
     values: Array
 

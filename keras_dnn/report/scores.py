@@ -1,11 +1,11 @@
 """Format scores and the sentences around them, for the terminal, a notebook and the report."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keras_dnn.errors import Notice, Option
-from keras_dnn.report.listings import drift_note, drift_table
+from keras_dnn.report.listings import Listing, drift_note, drift_table
 from keras_dnn.tables import AS_ASKED
 from keras_dnn.tables.names import listed
 from keras_dnn.tabular.dataset import Split
@@ -197,7 +197,7 @@ def sections(result: "Training | Evaluation") -> list[Section]:
 
 def _means_section(result: "Training | Evaluation", costs: Sequence[float] | None) -> Section:
     """List the averages over the scored rows, such as the bias and the cost."""
-    means = Estimate(result.means, result.means_uncertainty)
+    means = result.mean_estimate
     rows = [
         [score_name(key), estimate_text(key, means, result.task), TERMS[key].gloss] for key in means.metrics
     ]
@@ -209,27 +209,29 @@ def _means_section(result: "Training | Evaluation", costs: Sequence[float] | Non
 
 def _subgroup_sections(result: Evaluation) -> Iterator[Section]:
     """Yield two tables with a row for each subgroup: its scores, and its averages. One would be too wide."""
-    scores = {name: group.comparison.network for name, group in result.subgroups.items()}
-    means = {name: group.mean_estimate for name, group in result.subgroups.items()}
+
+    def table(keys: Collection[str]) -> Listing:
+        rows = []
+        for name, group in result.subgroups.items():
+            estimate = _scores_and_means(group)
+            cells = [estimate_text(key, estimate, result.task) for key in keys]
+            rows.append([name or "(blank)", f"{group.rows:,}", *cells])
+        return [result.by, "Rows", *map(score_name, keys)], rows
+
     mean_keys = [key for key in SUBGROUP_MEANS if key in result.means]
     note = "With a handful of rows or subjects the ± is too narrow, and it is 0 where they all agree."
-    for key, title, estimates, keys, remark in (
-        ("groups", "Scores", scores, list(result.metrics), ""),
-        ("group-means", "Averages", means, mean_keys, note),
-    ):
-        rows = []
-        for name, estimate in estimates.items():
-            cells = [estimate_text(each, estimate, result.task) for each in keys]
-            rows.append([name or "(blank)", f"{result.subgroups[name].rows:,}", *cells])
-        yield Section(
-            key, f"{title} by {result.by}", [result.by, "Rows", *map(score_name, keys)], rows, remark
-        )
+    yield Section("groups", f"Scores by {result.by}", *table(result.metrics))
+    yield Section("group-means", f"Averages by {result.by}", *table(mean_keys), note)
+
+
+def _scores_and_means(result: Evaluation) -> Estimate:
+    """Join the scores and the averages in one estimate."""
+    return Estimate(result.metrics | result.means, result.uncertainty | result.means_uncertainty)
 
 
 def _against_section(result: Evaluation, against: ModelComparison) -> Section:
     """List both models' scores and their paired differences, with the verdict."""
-    own = Estimate(result.metrics | result.means, result.uncertainty | result.means_uncertainty)
-    estimates = own, against.other, against.difference
+    estimates = _scores_and_means(result), against.other, against.difference
     rows = [
         [score_name(key), *(estimate_text(key, estimate, result.task) for estimate in estimates)]
         for key in against.other.metrics
@@ -309,7 +311,7 @@ def _describe_split(split: Split, detail: str) -> Notice:
 
 def _score_table(
     model: TableModel, comparison: ScoreComparison, random_split: Metrics | None = None
-) -> tuple[list[str], list[list[str]]]:
+) -> Listing:
     """Return the headers, and a row for each metric with the network's and the baseline's score."""
     estimates = {"Network": comparison.network}
     if comparison.baseline:
@@ -319,13 +321,10 @@ def _score_table(
         headers.append("Network, split at random")
     rows = []
     for key in comparison.network.metrics:
-        row = [
-            score_name(key),
-            *(estimate_text(key, estimate, model.task) for estimate in estimates.values()),
-        ]
+        cells = [estimate_text(key, estimate, model.task) for estimate in estimates.values()]
         if random_split:
-            row.append(score_text(key, random_split[key]))
-        rows.append(row)
+            cells.append(score_text(key, random_split[key]))
+        rows.append([score_name(key), *cells])
     return headers, rows
 
 

@@ -397,9 +397,8 @@ class _TableBuilder:
         if not heading or not fold(name).startswith(fold(heading)):
             return False
         target = self.target_cells
-        if (
-            cells.is_number and cells.plain is not None and target.plain is not None
-        ):  # packed, so compare numbers
+        # A column that was packed into numbers has lost its text, so the numbers are compared.
+        if cells.is_number and cells.plain is not None and target.plain is not None:
             is_copy = np.array_equal(cells.plain, target.plain, equal_nan=True)
         else:
             is_copy = cells.array.equals(target.array)

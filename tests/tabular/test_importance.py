@@ -78,7 +78,7 @@ def test_time_ranks_first_where_it_drives_a_series(tmp_path, days):
     for folds in (result.folds, [keras_dnn.evaluate(result.estimator, frame[560:])]):
         found = keras_dnn.permutation_importance(*folds)
         assert found.ranked[0].column == "day"
-        assert list(found.muted) == ["same"]
+        assert list(found.constant) == ["same"]
 
 
 def test_a_slow_column_is_shuffled_with_the_whole_series(tmp_path):

@@ -14,7 +14,7 @@ from keras_dnn.tabular.ensemble.linear_part import subject_offsets
 from keras_dnn.tabular.ensemble.member_training import EncodedDataset
 from keras_dnn.tabular.inspection.intervals import LEVELS
 from keras_dnn.tabular.model import TableModel
-from keras_dnn.tabular.model_selection.metrics import main_metric
+from keras_dnn.tabular.model_selection.metrics import COVERAGE, main_metric
 from keras_dnn.tabular.model_selection.scoring import Evaluation, bootstrap_scores
 from keras_dnn.tabular.prediction import intervals
 from keras_dnn.tabular.preprocessing.encoder import Encoder, Ramp, RampKey
@@ -28,7 +28,6 @@ LEAST_WIDENING = 0.02  # as a share of the range, since any fresh sample reaches
 LEAST_UNCOVERED = 0.1  # the share of a range that the new rows must miss before it is rehearsed
 SAMPLE_ROWS = 10_000  # are plenty for slopes, rehearsal and interval widths
 WORSE_RATIO = 1.01  # a loss that has grown by less is noise
-COVERAGE = 0.9  # of the intervals whose widths are compared
 
 
 def prepare_warm_start(

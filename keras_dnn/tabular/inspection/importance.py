@@ -55,7 +55,7 @@ class Importances(NamedTuple):
         How often each column was shuffled.
     columns : int
         How many columns the model reads. In a wide table, `ranked` holds only some of them.
-    muted : dict of str to str
+    constant : dict of str to str
         The columns that a shuffle cannot change for the model, each with the reason.
     """
 
@@ -63,7 +63,7 @@ class Importances(NamedTuple):
     rows: int
     shuffles: int
     columns: int
-    muted: dict[str, str]
+    constant: dict[str, str]
 
     def _repr_html_(self) -> str:
         return repr_html(self)
@@ -104,8 +104,7 @@ def permutation_importance(*folds: Evaluation, background: pd.DataFrame | None =
     names = [column.name for column in in_use(model.columns)]
 
     # Share out the forward passes that the work allows: first to columns, then to rows, then to shuffles.
-    work_per_row = sum(m.arch.size + UNIT_WORK * sum(m.arch.layer_sizes[1:]) for m in model.members)
-    passes = WORK // work_per_row
+    passes = WORK // work_per_row(model)
     column_count = min(len(names), max(passes // FEWEST_ROWS, FEWEST_COLUMNS))
     passes_per_column = passes // column_count
     share = np.clip(passes_per_column, FEWEST_ROWS, MOST_ROWS) / sum(fold.rows for fold in folds)
@@ -137,11 +136,18 @@ def permutation_importance(*folds: Evaluation, background: pd.DataFrame | None =
     found = Parallel(-1, require="sharedmem")(delayed(measure)(column) for column in chosen)
     found.sort(key=lambda importance: -importance.increase)
     is_varied = np.any([sample.varying_inputs(len(names)) for sample in samples], axis=0)
-    muted = {names[column]: _why_muted(model, names[column]) for column in chosen if not is_varied[column]}
-    return Importances(found, len(before), shuffles, len(names), muted)
+    constant = {
+        names[column]: _why_constant(model, names[column]) for column in chosen if not is_varied[column]
+    }
+    return Importances(found, len(before), shuffles, len(names), constant)
 
 
-def _why_muted(model: TableModel, name: str) -> str:
+def work_per_row(model: TableModel) -> int:
+    """Estimate the cost of predicting one row, in multiplications."""
+    return sum(member.arch.size + UNIT_WORK * sum(member.arch.layer_sizes[1:]) for member in model.members)
+
+
+def _why_constant(model: TableModel, name: str) -> str:
     """Say why a column is encoded alike in all the sampled rows."""
     if model.split[:2] == ("group", name):
         return "it names the subjects, and says nothing about new ones"

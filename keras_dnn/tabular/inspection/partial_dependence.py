@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from keras_dnn.tables import Column, Levels
-from keras_dnn.tabular.inspection.importance import UNIT_WORK
+from keras_dnn.tabular.inspection.importance import work_per_row
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.model_selection.splitting import quantile_bins
 from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_columns, to_inputs
@@ -70,8 +70,7 @@ def partial_dependence(model: TableModel, frame: pd.DataFrame, names: Sequence[s
     frame = frame.iloc[np.random.default_rng(0).permutation(len(frame))[:SOURCE_ROWS]]
     inputs = to_inputs(frame, model.columns)
     columns = {column.name: column for column in in_use(model.columns)}
-    work_per_row = sum(m.arch.size + UNIT_WORK * sum(m.arch.layer_sizes) for m in model.members)
-    affordable_rows = int(np.clip(WORK // (work_per_row * COLUMNS * POINTS), *ROWS))
+    affordable_rows = int(np.clip(WORK // (work_per_row(model) * COLUMNS * POINTS), *ROWS))
     rows = min(affordable_rows, len(frame))
 
     found = []

@@ -19,16 +19,17 @@ from keras_dnn.threads import one_blas_thread
 from scratch_ref import Architecture
 from scratch_ref.notation import Array
 
-WORK = 2 * 10**7  # rows × weights. A linear model gains little from more, so it gets a sample.
-SAMPLE_ROWS = (2_000, 100_000)  # fewest and most in that sample
-TUNING_ROWS = 3_000  # that choose the penalty. More would cost time, and seldom change the choice.
-SCORED_ROWS = 400  # of those: folds are added until so many have been held out
+WORK = 2 * 10**7  # The rows are sampled to keep rows × weights below this, since more gain little.
+SAMPLE_ROWS = (2_000, 100_000)  # the smallest and the largest sample
+TUNING_ROWS = 3_000  # The penalty is chosen on this many rows. More would seldom change the choice.
+SCORED_ROWS = 400  # While choosing it, folds are added until this many rows have been held out.
 PENALTIES = 4.0 ** np.arange(4, -4, -1)  # the strongest first, since those fits are quick
 PATIENCE = 1.01  # The search ends at a loss this many times the best. More costs fits, less may stop early.
 TOLERANCE = 1e-4  # scikit-learn's default for logistic regression
 SEARCH_TOLERANCE = 1e-3  # Rough fits are much quicker, and good enough to compare penalties.
-BINS_MARGIN = 1.5  # over √rows: the share of the loss that the bins must save, since they saw these targets
-ABSENT_LOGIT = -20.0  # of a class that the fitted rows lack
+# The bins were fitted on these same targets, so they must lower the loss by a share of BINS_MARGIN / √rows.
+BINS_MARGIN = 1.5
+ABSENT_LOGIT = -20.0  # the logit of a class that the training rows lack
 
 
 @contextmanager

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 RESAMPLES = (30, 300)  # fewest and most. More give a steadier ±, and take longer.
 RESAMPLED_CELLS = 10**7  # rows × outputs × resamples: the budget that sets their number within that range
-TIME_BLOCKS = 12  # that a series is resampled in. Fewer are more independent, but give a noisier ±.
+TIME_BLOCKS = 12  # for the block bootstrap of a series. Fewer are more independent, but give a noisier ±.
 MOST_GROUPS = 2000  # Beyond this, rows or subjects are resampled in bundles, which is quicker.
 Z_95 = 1.96  # standard errors in the half-width of a 95% interval
 

@@ -14,19 +14,18 @@ from keras_dnn.tabular.model_selection.splitting import backtest_folds, groups_o
 from keras_dnn.tabular.preprocessing.inputs import in_use
 
 FOLDS = 2  # each costs two small fits
-TESTED_SHARE = 0.1  # of the periods, in each fold
-CLEARLY_BETTER = 0.8  # times the forecast's error. Closer results are mostly luck, and the forecast stays.
-MOST_ROWS = 20_000  # the latest, that are used. More would slow training, and seldom change the choice.
+TESTED_SHARE = 0.1  # Each fold is scored on this share of the periods.
+CLEARLY_BETTER = 0.8  # The other columns win below this ratio of the errors. A closer result is mostly luck.
+MOST_ROWS = 20_000  # Only the latest rows are used. More would slow training, and seldom change the choice.
 
 
 def choose_method(dataset: Dataset, config: Config) -> tuple[Dataset, list[Notice]]:
     """Give up the forecast from the latest values where the other columns predict clearly better alone."""
     panel = dataset.panel
-    if (
-        panel is None
-        or config.horizon != "auto"
-        or len(in_use(dataset.columns)) == len(panel.time + panel.series)
-    ):
+    if panel is None or config.horizon != "auto":
+        return dataset, []
+    has_other_columns = len(in_use(dataset.columns)) != len(panel.time + panel.series)
+    if not has_other_columns:
         return dataset, []
     recent = dataset.take(np.sort(np.argsort(groups_of(dataset))[-MOST_ROWS:]))
     periods = groups_of(recent)
@@ -34,6 +33,7 @@ def choose_method(dataset: Dataset, config: Config) -> tuple[Dataset, list[Notic
     quick = replace(config, members=MIN_CV_MEMBERS, engine="numpy", n_jobs=1, seconds=None)
 
     def error(candidate: Dataset) -> float:
+        """Sum the absolute errors over the backtest's folds."""
         total = 0.0
         for fold in folds:
             model = fit(candidate.take(fold.fitted), quick, for_scoring=True, intervals=False)
@@ -41,9 +41,8 @@ def choose_method(dataset: Dataset, config: Config) -> tuple[Dataset, list[Notic
             total += np.abs(model.outputs(scored.inputs)[:, 0] - scored.y).sum()
         return total
 
-    if np.ptp(periods) < FEWEST_PERIODS or error(replace(recent, panel=None)) >= CLEARLY_BETTER * error(
-        recent
-    ):
+    without_history = replace(recent, panel=None)
+    if np.ptp(periods) < FEWEST_PERIODS or error(without_history) >= CLEARLY_BETTER * error(recent):
         return dataset, []
     text = "The other columns predict the target better than its own past does. To forecast it anyway, use "
     return replace(dataset, panel=None), [Notice(text, Option("horizon"), ".", topic="not forecast")]

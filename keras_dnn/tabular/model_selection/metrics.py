@@ -111,6 +111,7 @@ def compute_metrics(
 
 
 def finite_or_none(value: float) -> float | None:
+    """Convert NaN and infinity to None, which JSON can hold."""
     return float(value) if math.isfinite(value) else None
 
 
@@ -121,13 +122,13 @@ def make_scorers(
 
     `chosen` is each row's predicted class, and `naive_errors` is the scale of its series in a forecast.
     """
+    if model.classes is not None:
+        return _classification_scorers(y_true, model.probabilities(outputs), chosen)
+    scorers = _regression_scorers(model.members[0].arch, y_true, outputs[:, 0])
     if model.encoder.history:  # R² would mostly measure that the series differ in size
-        usual = _regression_scorers(model.members[0].arch, y_true, outputs[:, 0])
         mase = weighted_mean(np.abs(y_true - outputs[:, 0]) / naive_errors)
-        return {"mase": mase, "rmse": usual["rmse"], "mae": usual["mae"]}
-    if model.classes is None:
-        return _regression_scorers(model.members[0].arch, y_true, outputs[:, 0])
-    return _classification_scorers(y_true, model.probabilities(outputs), chosen)
+        return {"mase": mase, "rmse": scorers["rmse"], "mae": scorers["mae"]}
+    return scorers
 
 
 def weighted_mean(values: Array, among: Array | bool = True) -> Scorer:

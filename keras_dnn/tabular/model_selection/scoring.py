@@ -51,9 +51,9 @@ def describe_constant(model: TableModel) -> str:
     arch = model.members[0].arch
     if model.classes is not None:
         return "each class's share"
-    return {"absolute": "the median", "quantile": f"the {arch.quantile:.4g} quantile"}.get(
-        arch.loss, "the mean"
-    )
+    if arch.loss == "quantile":
+        return f"the {arch.quantile:.4g} quantile"
+    return "the median" if arch.loss == "absolute" else "the mean"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -284,8 +284,7 @@ def compare_scores(first: Evaluation, other: Evaluation, name: str) -> ModelComp
     bootstrap = Bootstrap([first])
 
     def replicates(scored: Evaluation) -> dict[str, Array]:
-        arrays = scored.truth, scored.outputs, scored.chosen, first.naive_errors
-        scorers = make_scorers(first.model, *arrays)
+        scorers = make_scorers(first.model, scored.truth, scored.outputs, scored.chosen, first.naive_errors)
         if not np.array_equal(first.truth, other.truth):  # their positive classes differ
             scorers.pop("precision", None)
             scorers.pop("recall", None)

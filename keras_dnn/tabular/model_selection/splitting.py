@@ -1,6 +1,6 @@
-"""Assign rows to folds. All that is fitted on some rows and judged on others gets its rows from here.
+"""Assign rows to folds, for every step that fits on some rows and scores on others.
 
-A group is a set of rows that must stay together: a subject's, a moment's, or a row and its copies.
+A group is a set of rows that must stay together: one subject, one time step, or a row and its duplicates.
 """
 
 from itertools import pairwise
@@ -14,15 +14,16 @@ from scratch_ref.notation import Array
 
 FOLDS = 5
 NEVER = -1  # the fold of a row that is never held out
-BLOCKS_PER_FOLD = 4  # of a series. More cover its whole span better, but lie closer to the fitted rows.
-ORIGINS = (0.4, 0.6, 0.8)  # of the forecasts that score a series, as shares of its rows
-BACKTEST_ORIGINS = 5  # for a series that is forecast from its latest values. Each costs a fit.
+# A series is cut into blocks of time. More blocks cover its span better, but lie closer to the training rows.
+BLOCKS_PER_FOLD = 4
+ORIGINS = (0.4, 0.6, 0.8)  # In a split by time, the scored folds start after these shares of the rows.
+BACKTEST_ORIGINS = 5  # A forecast is backtested from this many origins. Each costs a fit.
 
 # Scoring stops adding folds once it has this much. More would cost time, and hardly steady the score.
 ENOUGH_ROWS = 2000
 ENOUGH_GROUPS = 200
 ENOUGH_OF_A_CLASS = 100
-MOST_ROWS = 100_000  # are enough in any case
+MOST_ROWS = 100_000  # This many are enough, whatever their groups and classes.
 
 
 class Fold(NamedTuple):
@@ -72,9 +73,9 @@ def share_before(codes: Array) -> Array:
     return np.asarray(shares[codes])
 
 
-def quantile_bins(moments: Array, count: int) -> Array:
+def quantile_bins(codes: Array, count: int) -> Array:
     """Cut ordered codes into at most `count` quantile bins, and give each row's bin, numbered from 0."""
-    block = (share_before(moments) * count).astype(np.intp)
+    block = (share_before(codes) * count).astype(np.intp)
     return np.unique(block, return_inverse=True)[1]
 
 
@@ -103,26 +104,23 @@ def backtest_folds(periods: Array, horizon: int) -> list[Fold]:
     # Origins that lie apart meet different conditions, and an odd distance meets every point of the season.
     distance = max(horizon, length // (3 * BACKTEST_ORIGINS) | 1)
     origins = end - horizon - distance * np.arange(BACKTEST_ORIGINS)[::-1]
-    folds = [
-        Fold(
-            np.flatnonzero(periods < origin),
-            np.flatnonzero((periods >= origin) & (periods < origin + horizon)),
-        )
-        for origin in origins[origins >= end - length + length // 2]
-    ]
+    middle = periods.min() + length // 2
+    folds = [_fold_in_time(periods, origin, origin + horizon) for origin in origins[origins >= middle]]
     return [fold for fold in folds if len(fold.fitted) and len(fold.scored)]
 
 
-def _rolling_origin_folds(moments: Array) -> list[Fold]:
+def _rolling_origin_folds(time_steps: Array) -> list[Fold]:
     """Make folds that each fit on all rows before an origin, and score those up to the next origin."""
-    rank = share_before(moments)
-    # Each origin moves on to the start of a moment, so that no moment is cut in two.
+    rank = share_before(time_steps)
+    # Each origin moves on to the start of a time step, so that no step is cut in two.
     starts = {rank[rank >= origin].min(initial=rank.max()) for origin in ORIGINS}
     edges = [*sorted(starts - {0}), 1]
-    return [
-        Fold(np.flatnonzero(rank < start), np.flatnonzero((rank >= start) & (rank < stop)))
-        for start, stop in pairwise(edges)
-    ]
+    return [_fold_in_time(rank, start, stop) for start, stop in pairwise(edges)]
+
+
+def _fold_in_time(times: Array, start: float, stop: float) -> Fold:
+    """Make the fold that fits on the rows before `start`, and scores those from there until `stop`."""
+    return Fold(np.flatnonzero(times < start), np.flatnonzero((times >= start) & (times < stop)))
 
 
 def _are_enough(dataset: Dataset, scored: Array) -> bool:

@@ -20,7 +20,8 @@ from keras_dnn.tabular.model_selection.split_detection.variable import Variable,
 from scratch_ref.notation import Array
 
 FEWEST_ROWS = 30  # In fewer, any layout may be chance.
-SHARED_PERIODS = 0.25  # of all pairs of a period and a subject must occur. Less is visits on scattered days.
+# A panel has a row for this share of its (period, subject) pairs. Fewer are visits on scattered days.
+SHARED_PERIODS = 0.25
 
 
 def find_split(variables: Sequence[Variable], target: Array) -> tuple[Split, Variable | None]:
@@ -41,7 +42,10 @@ def find_split(variables: Sequence[Variable], target: Array) -> tuple[Split, Var
 
 
 def prefers_time(time: Variable, subject: Variable) -> bool:
-    """Decide for panel data: many periods of a few cities are a series, few visits of many people groups."""
+    """Choose between a time split and a group split for panel data, and return True for time.
+
+    Many periods of a few cities are split by time. A few visits of many people are split by subject.
+    """
     if time.name == subject.name:  # years with their months look much like subjects with their visits
         return time.is_calendar or time.is_named_as_time or not time.has_many_values
     if time.count < subject.count:

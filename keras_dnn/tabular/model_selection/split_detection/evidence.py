@@ -16,11 +16,11 @@ CLEAR_Z = 4.5  # a z-score that thousands of columns of noise do not reach. A hi
 SMALLEST_EFFECT = 0.002
 SMALLEST_ROUGH_EFFECT = 0.03
 SMALLEST_WANDERING = 0.01
-NESTED = 0.5  # A column that another explains so far is nested with it, as the month is with the day.
+NESTED = 0.5  # Two columns are nested, like month and day, if one explains this share of the other.
 
-TREND_DEGREE = 8  # of the polynomial that counts as a smooth curve. A higher one would absorb real wandering.
-COARSE_BLOCKS = 40  # of time, to see slow wandering in
-FINE_BLOCK_ROWS = 8  # to see quick wandering in
+TREND_DEGREE = 8  # The trend is a polynomial of this degree. A higher one would absorb real autocorrelation.
+COARSE_BLOCKS = 40  # Long-range autocorrelation is tested on this many blocks of time.
+FINE_BLOCK_ROWS = 8  # Short-range autocorrelation is tested on blocks of this many rows.
 
 # The tests take time in the square of the columns, so those of a large table are screened first.
 CONSULTED_CELLS = 8_000_000

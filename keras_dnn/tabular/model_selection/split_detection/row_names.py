@@ -20,7 +20,7 @@ from keras_dnn.tabular.model_selection.split_detection.variable import SMALL_SAM
 from scratch_ref.notation import Array
 
 FIELD = re.compile(r"\d+|[^\W\d_]+")
-CODE = r"\S*\d\S*"  # unlike a person's name or a product's title
+CODE = r"\S*\d\S*"  # has a digit and no space, unlike a person's name or a product's title
 MAX_FIELDS = 16  # A code with more is a hash. Allowing more would cost time.
 
 
@@ -40,9 +40,9 @@ def find_subjects_in_names(evidence: Evidence) -> SplitCandidate | None:
 
 
 def name_parts(names: Variable) -> tuple[list[Variable], list[Variable]]:
-    """Cut distinct codes into fields. Return their ever longer starts and their later fields, if they repeat.
+    """Split codes such as `rec_S07_3` into fields. Return the prefixes and the later fields that repeat.
 
-    A part is numeric, in the order of its text, so that a counter can be told from a name.
+    Each part is numbered in the order of its text, so that a counter can be told from an identifier.
     """
     if not _are_compound_codes(names):
         return [], []

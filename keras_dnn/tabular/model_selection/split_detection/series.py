@@ -22,15 +22,16 @@ SOME_PERIODS = 10  # for a number with a name such as "day"
 MANY_PERIODS = 20  # where only the layout speaks for it
 
 SHORT_ROWS = 200  # A shorter series seldom reaches CLEAR_Z.
-SHORT_Z = 3.0  # will then do, for a sorted and evenly spaced calendar
-BLOCK_ROWS = (3, FINE_BLOCK_ROWS)  # in the blocks of time that show short-range dependence
-PANEL_FILLED = 0.5  # of the pairs of a period and an entity. Less would admit chance, more refuse gaps.
+SHORT_Z = 3.0  # This z-score is enough for a short series whose dates are sorted and evenly spaced.
+BLOCK_ROWS = (3, FINE_BLOCK_ROWS)  # the sizes of the blocks of time that show short-range dependence
+# A panel has a row for this share of its (period, entity) pairs. Less would admit chance, more refuse gaps.
+PANEL_FILLED = 0.5
 
 # A row number counts as time only on strong evidence, since every sorted file has one.
-NEARLY_UNIQUE = 0.9  # values for each row
+NEARLY_UNIQUE = 0.9  # distinct values per row
 MEASUREMENT_AUTOCORRELATION = 0.7  # at lag 1
 TARGET_AUTOCORRELATION = 0.83
-DRIFTING_MEASUREMENTS = 1 / 3  # the share of them that will do instead of the target
+DRIFTING_MEASUREMENTS = 1 / 3  # If this share of the measurements is autocorrelated, the target need not be.
 
 # The ways to divide a year. Each part is known by the lowest and highest value that its column may have.
 QUARTER = {(1, 4)}

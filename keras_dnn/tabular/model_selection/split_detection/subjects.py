@@ -19,10 +19,10 @@ from keras_dnn.tabular.model_selection.split_detection.variable import (
 )
 
 # Looser limits find more real subjects. They also take more categories for subjects, which the model then
-# cannot use, and which make the score too gloomy.
+# cannot use, and which make the score too pessimistic.
 FEWEST_SUBJECTS = 8
-MONTHS = 12  # So few values are subjects only if the rows of each stand together.
-LONGEST_CYCLE = 31  # Up to here, hours and days come round as evenly as subjects do.
+MONTHS = 12  # Up to this many values could be months, so they are subjects only if their rows are contiguous.
+LONGEST_CYCLE = 31  # Up to this many values could be hours or days, which are as balanced as subjects.
 LARGEST_SUBJECT = 0.25  # as a share of the rows
 REPEATED_ROWS = 0.4  # the least share of the rows whose subject has another row
 SMALL_SUBJECTS = 10  # Subjects are small if there are this many times more of them than each has rows.
@@ -40,14 +40,14 @@ SIMILAR = 0.6  # the share of a measurement's variance that lies between subject
 FEWEST_STEPS = 4  # in a sequence of times or doses
 SEQUENCE_REVERSALS = 1 / 20  # the share of its steps that may go back
 MANY_LEVELS = 30  # A column with fewer may number visits. One with more may be a crossed factor.
-FULL_ATTENDANCE = 0.8  # of the visits, to prefer one candidate to another
-PARTIAL_ATTENDANCE = 0.5  # of the visits, to be subjects in spite of a crossed factor
+FULL_ATTENDANCE = 0.8  # A candidate whose subjects attend this share of the visits is preferred.
+PARTIAL_ATTENDANCE = 0.5  # With this share, they count as subjects even if another factor is crossed.
 
 # To tell a number that is a name from a measurement.
 DENSE = 0.5  # Numbers that fill so much of their range may be serial numbers, whatever they go with.
 SPARSE = 0.1  # Numbers that fill less of it are hardly serial.
 CORRELATED = 0.7  # the share of one measurement's variance that the deciles of another explain
-ROUGH_SHARE = 0.6  # of a name's effect lies in jumps between neighbouring numbers
+ROUGH_SHARE = 0.6  # the share of an identifier's effect that must lie in jumps between neighbouring numbers
 # Few columns are contiguous or part of a key. That gives luck few chances, so less evidence will do.
 LAID_OUT_Z = 2.0
 LAID_OUT_ROUGH_SHARE = 0.33
@@ -164,7 +164,7 @@ def is_identifier(column: Variable, evidence: Evidence) -> bool:
 
 
 def are_correlated_measurements(column: Variable, other: Variable) -> bool:
-    """Tell whether two columns go together as a weight and a length do. A name goes with no number so."""
+    """Tell whether two columns are correlated as a weight and a length are, which an identifier never is."""
     if other.kind != "numeric" or other.is_calendar or other.in_order:
         return False
     if agreement(other, within=column) > MOSTLY_CONSTANT:

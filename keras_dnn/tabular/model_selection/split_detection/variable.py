@@ -16,13 +16,13 @@ from scratch_ref.notation import Array
 SMALL_SAMPLE = 1000
 LARGE_SAMPLE = 100_000
 
-YEARS = (1500, 2100)  # that a calendar may hold
-RECENT = 1900  # since this year, a calendar's numbers span too little for an area or a price to fit by chance
+YEARS = (1500, 2100)  # the first and the last year that a number can stand for
+RECENT = 1900  # Dates since this year span a range too narrow for areas or prices to fall in it by chance.
 SECONDS_IN_YEAR = 365.25 * 86_400
 
 # How far a layout may fall short of perfect. More slack finds untidy tables, but also chance patterns.
 REVERSALS = 1 / 4  # the share of steps that may go against a column's order, as where each shop starts again
-FEW_STEPS = 40  # Of so few steps, none may.
+FEW_STEPS = 40  # With this many steps or fewer, no reversal is allowed.
 STRAY_ROWS = 1 / 5  # the share of repeated values that may stand apart from their run
 STEP_TOLERANCE = 0.15  # how far a regular step may differ from the median one, as months do
 REGULAR_STEPS = 0.6  # the share of the steps that must be regular
@@ -30,8 +30,8 @@ DISPERSION = 0.25  # variance over mean of the rows per value, in a balanced col
 GRID_EXCESS = 1.05  # rows for each cell of a grid
 KEY_COLLISIONS = 1 / 30  # the share of the collisions expected by chance that a key may have
 
-FEWEST_COLLISIONS = 10  # that chance must be expected to give, for their absence to mean something
-NEARLY_CONSTANT = 0.95  # Rows that agree so often by chance say nothing by agreeing.
+FEWEST_COLLISIONS = 10  # A lack of collisions shows a key only if chance would give at least this many.
+NEARLY_CONSTANT = 0.95  # If two rows agree this often by chance, their agreement is no evidence.
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,7 @@ class Variable:
 
     @property
     def has_many_values(self) -> bool:
-        """Whether it has more values than a value has rows."""
+        """Whether it has more distinct values than the square root of the number of rows."""
         return self.count**2 > self.rows
 
     @property
