@@ -66,7 +66,9 @@ class Bins:
             codes, levels = codes_and_names(inputs.strings[self.name])
             return np.array([self.bin_of_level.get(level, self.size - 1) for level in levels])[codes]
         values = self.values(inputs)
-        return np.where(np.isnan(values), 0, np.searchsorted(self.edges, values) + 1)
+        # With so few edges, counting those below a value is quicker than a binary search. NaN is above none.
+        is_above = values > np.array(self.edges)[:, None]
+        return is_above.sum(axis=0, dtype=np.uint8) + ~np.isnan(values)
 
     def count(self, inputs: Inputs) -> Array:
         """Count the rows in each bin."""

@@ -20,7 +20,7 @@ from keras_dnn.tabular.inspection.imputation import UNKNOWN_LEVEL
 from keras_dnn.tabular.model import TableModel
 from keras_dnn.tabular.preprocessing.history import HISTORY_INPUTS
 from keras_dnn.tabular.preprocessing.inputs import Inputs, in_use, numeric_columns
-from keras_dnn.threads import one_blas_thread
+from keras_dnn.threads import map_row_slices, one_blas_thread
 from scratch_ref import Architecture, Examples, backward, forward
 from scratch_ref.notation import Array, Parameters, Trace
 
@@ -75,12 +75,17 @@ def mean_effects(model: TableModel, inputs: Inputs) -> tuple[tuple[float, ...], 
     size = min(MEAN_ROWS, MEAN_ROWS_IN_ALL // model.n_outputs)
     matrix = model.encode(inputs.take(np.random.default_rng(0).permutation(len(inputs.numbers))[:size]))
     path = PathIntegral(model)
+    effects = np.empty((model.n_outputs, len(matrix), len(in_use(model.columns))))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def fill(rows: slice) -> None:
+        outputs = path.forward(matrix[rows])
+        for k, chosen in enumerate(np.eye(model.n_outputs)):
+            effects[k, rows] = path.attribute(matrix[rows], outputs, chosen[None])
+
     with one_blas_thread():  # or the model would depend on the number of cores
-        outputs = path.forward(matrix)
-        means = [
-            path.attribute(matrix, outputs, chosen[None]).mean(axis=0) for chosen in np.eye(model.n_outputs)
-        ]
-    return tuple(map(tuple, np.nan_to_num(means).tolist()))
+        map_row_slices(fill, len(matrix), BLOCK_ROWS)
+    return tuple(map(tuple, np.nan_to_num(effects.mean(axis=1)).tolist()))
 
 
 def reference_row(model: TableModel) -> Array:
