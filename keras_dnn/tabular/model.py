@@ -14,7 +14,7 @@ from keras_dnn.tables import Column
 from keras_dnn.tabular.dataset import WEIGHT_REASON, Split
 from keras_dnn.tabular.ensemble.averaging import Ensemble, Member, average
 from keras_dnn.tabular.model_selection.duplicates import Fingerprint
-from keras_dnn.tabular.preprocessing.encoder import Encoder, clip, take_columns
+from keras_dnn.tabular.preprocessing.encoder import Encoder, take_columns
 from keras_dnn.tabular.preprocessing.history import HISTORY_INPUTS
 from keras_dnn.tabular.preprocessing.inputs import Inputs, to_inputs
 from keras_dnn.threads import map_row_slices, one_blas_thread
@@ -189,7 +189,7 @@ class TableModel:
     def bounded(self, outputs: Any) -> Any:
         """Clip to the model's bounds, if it has any."""
         if len(self.bounds) == 2:
-            return clip(outputs, *self.bounds)
+            return np.clip(outputs, *self.bounds)
         return np.maximum(outputs, self.bounds[0]) if self.bounds else outputs
 
     def apply(

@@ -84,7 +84,10 @@ class GraphNode(NDArrayOperatorsMixin):
     def __array_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any, options: Any
     ) -> Any:
-        """Record np.take, np.where, np.concatenate or np.sum."""
+        """Record np.clip, np.take, np.where, np.concatenate or np.sum."""
+        if function is np.clip:
+            values, low, high = arguments
+            return np.minimum(np.maximum(values, low), high)
         if function is np.take:
             positions = np.array(arguments[1], np.int64)
             return GraphNode("Take", [self, positions], options, self.dtype, is_op=True)

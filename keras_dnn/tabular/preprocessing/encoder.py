@@ -124,14 +124,9 @@ def concatenate_columns(blocks: list[Any]) -> Any:
     return np.concatenate(blocks, axis=1) if len(blocks) > 1 else blocks[0]
 
 
-def clip(values: Any, low: Any, high: Any) -> Any:
-    """Clip like `np.clip`, in a way that a graph can record."""
-    return np.minimum(np.maximum(values, low), high)
-
-
 def soft_clip(z: Any) -> Any:
     """Squash values smoothly into ±SOFT_CLIP_LIMIT. Those near 0 hardly change."""
-    z = clip(z, -1e9, 1e9)  # or its square could overflow
+    z = np.clip(z, -1e9, 1e9)  # or its square could overflow
     return z / np.sqrt(1 + z * z * SOFT_CLIP_LIMIT**-2)
 
 
@@ -248,7 +243,7 @@ class Encoder:
             is_missing = np.isnan(numbers)
             numbers = np.where(is_missing, centre, numbers)
             if self.clips_numbers:
-                blocks.append(soft_clip((clip(numbers, low, high) - centre) * scale))
+                blocks.append(soft_clip((np.clip(numbers, low, high) - centre) * scale))
             else:
                 blocks.append((numbers - centre) * scale)
             if self._flagged:
@@ -256,13 +251,13 @@ class Encoder:
         blocks += [look_up(inputs.strings[lookup.column], lookup) for lookup in self.one_hots]
         if self.bins:
             source, start, width, mean = self._ramp_arrays
-            blocks.append(2 * (clip((take_columns(numbers, source) - start) / width, 0.0, 1.0) - mean))
+            blocks.append(2 * (np.clip((take_columns(numbers, source) - start) / width, 0.0, 1.0) - mean))
         if self.edges:
             source, start, width, most_fading = self._edge_arrays
             beyond = (take_columns(numbers, source) - start) / width
             fading_rate = EXTRAPOLATION_PEAK / (EXTRAPOLATION_END - EXTRAPOLATION_PEAK)
             fading = (beyond - EXTRAPOLATION_PEAK) * fading_rate
-            blocks.append(clip(beyond, 0.0, EXTRAPOLATION_PEAK) - clip(fading, 0.0, most_fading))
+            blocks.append(np.clip(beyond, 0.0, EXTRAPOLATION_PEAK) - np.clip(fading, 0.0, most_fading))
         if self.subject:
             blocks.append(look_up(self.cells(inputs, self.subject.column), self.subject))
         if self.history:

@@ -81,7 +81,7 @@ class SeriesHistory:
         """Give each row's position in `series`, and its period. A missing time means the next period."""
         period = self.panel.periods(time_columns)
         period = np.where(np.isnan(period), float(self.past), period)
-        period = np.minimum(np.maximum(period, 0.0), 1e9)
+        period = np.clip(period, 0.0, 1e9)
         if not key_cells:
             return period * 0, period
         return look_up(joint_codes(key_cells, self.digits), self._positions), period

@@ -159,7 +159,7 @@ def take_rows(positions: Any, table: Array) -> Any:
 def as_code(numbers: Any) -> Any:
     """Round numbers down to whole ones that fit in 64 bits. A missing value becomes LARGEST_CODE."""
     filled = np.where(np.isnan(numbers), LARGEST_CODE, numbers)
-    return np.floor(np.minimum(np.maximum(filled, -LARGEST_CODE), LARGEST_CODE))
+    return np.floor(np.clip(filled, -LARGEST_CODE, LARGEST_CODE))
 
 
 def codes_and_names(cells: Levels) -> tuple[Array, list[str]]:
