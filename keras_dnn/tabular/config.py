@@ -23,6 +23,7 @@ MAX_BINS = 256
 MAX_HORIZON = 10_000
 THRESHOLD_GOALS = ("costs", "min_precision", "min_recall")  # each has the threshold chosen on held-out rows
 DECISIONS = ("threshold", *THRESHOLD_GOALS)
+TINY_BUDGET = 1  # seconds. Below it, time is better spent on one member's epochs than on anything else.
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,11 @@ class Config:
     def is_linear(self) -> bool:
         """Whether this is plain linear or logistic regression: no hidden layer, and no bins."""
         return self.bins == 0 and np.size(self.hidden_layer_sizes) == 0
+
+    @property
+    def has_tiny_budget(self) -> bool:
+        """Whether time is too short for the trees that rate the columns, many bins or several styles."""
+        return self.seconds is not None and self.seconds < TINY_BUDGET
 
     @property
     def may_forecast(self) -> bool:

@@ -71,7 +71,7 @@ def fit(
         model = _fit_forecaster(dataset, config, on_progress, for_scoring)
     else:
         model = _fit_ensemble(dataset, config, on_progress, start, baseline, for_scoring, intervals)
-    return model if for_scoring else with_summaries(model, dataset)
+    return model if for_scoring else with_summaries(model, dataset, config)
 
 
 def _fit_forecaster(

@@ -292,7 +292,7 @@ def train(
         scored = [replace(evaluation, weight=validation_weights)]
         late_notices += evaluation.notices
     elif start is None and (share := linear_share(scored, config)):
-        model = with_summaries(with_linear_member(model, share), dataset)
+        model = with_summaries(with_linear_member(model, share), dataset, config)
         scored = [_rescored(fold, with_linear_member(fold.model, share)) for fold in scored]
     if intervals_from_scores and model.task == "regression" and dataset.panel is None:
         model = replace(model, conformal=fit_intervals(model, _held_out_sample(model, scored)))

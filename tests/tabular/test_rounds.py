@@ -63,6 +63,16 @@ def test_a_budget_too_short_for_an_epoch_still_gives_a_model():
     assert shares[-1] == 1
 
 
+def test_a_tiny_budget_goes_to_the_epochs_of_one_member(clock, monkeypatch):
+    tiny = DNNRegressor(seconds=0.8, **QUICK).fit(X, Y)
+    assert len(tiny.model_.members) == 1
+    monkeypatch.setattr(config, "TINY_BUDGET", 0)
+    clock[0] = 0
+    spread_thin = DNNRegressor(seconds=0.8, **QUICK).fit(X, Y)
+    assert len(tiny.model_.histories[0].loss) > len(spread_thin.model_.histories[0].loss)
+    assert tiny.score(X, Y) > spread_thin.score(X, Y)
+
+
 def test_a_warm_start_keeps_all_its_members_under_a_budget():
     table = pd.DataFrame(X, columns=list("abc")).assign(y=Y)
     start = keras_dnn.train(table[:1000], target="y", members=8, epochs=2, **QUICK).estimator

@@ -78,7 +78,7 @@ class Defaults:
             styles = [style._replace(dropout=0) for style in (styles[0], SMOOTH)]
         elif self.members % 4 == 0:
             styles.append(WHITENED)
-        self.styles = styles[: self.members]
+        self.styles = styles[: 1 if config.has_tiny_budget else self.members]
         self.early_stopping = unless_auto(config.early_stopping, rows >= MIN_EARLY_STOPPING_ROWS)
 
         # A round's members validate on the same fold, so that the styles can be compared. With a single round

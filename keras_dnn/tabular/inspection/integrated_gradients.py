@@ -26,10 +26,6 @@ from scratch_ref.notation import Array, Parameters, Trace
 
 NODES = 6  # of the Gauss-Legendre quadrature along the line. Each costs a forward and a backward pass.
 TINY = 1e-12  # keeps a probability away from 0 and 1
-# The training rows that an output's mean effects come from, and their total over all outputs. More rows bring
-# the starting value nearer to the mean prediction, and each costs as much as NODES epochs of it.
-MEAN_ROWS = 2000
-MEAN_ROWS_IN_ALL = 4000
 MOST_CLASSES = 100  # with more, so few rows would give only noise, and effects start from the reference row
 
 
@@ -68,11 +64,11 @@ def integrated_gradients(model: TableModel, X: pd.DataFrame | Array | Inputs) ->
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def mean_effects(model: TableModel, inputs: Inputs) -> tuple[tuple[float, ...], ...]:
+def mean_effects(model: TableModel, inputs: Inputs, sample_size: int) -> tuple[tuple[float, ...], ...]:
     """Average each column's attribution over a sample of the training rows, for each output."""
     if not has_reasons(model) or model.n_outputs > MOST_CLASSES:
         return ()
-    size = min(MEAN_ROWS, MEAN_ROWS_IN_ALL // model.n_outputs)
+    size = 2 * sample_size // max(model.n_outputs, 2)  # so that many classes cost no more than two
     matrix = model.encode(inputs.take(np.random.default_rng(0).permutation(len(inputs.numbers))[:size]))
     path = PathIntegral(model)
     effects = np.empty((model.n_outputs, len(matrix), len(in_use(model.columns))))

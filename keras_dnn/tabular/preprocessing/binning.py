@@ -4,21 +4,22 @@ from itertools import pairwise
 
 import numpy as np
 
+from keras_dnn.tabular.config import Config
 from keras_dnn.tabular.preprocessing.encoder import Encoder, Ramp
 from scratch_ref.notation import Array
 
-# bins="auto" shares a budget among the numbers. More bins follow finer detail, but overfit and cost time.
+# bins="auto" shares these among the numbers. More bins follow finer detail, but overfit and cost time.
 MOST_BINS = 128
 MOST_BINS_EACH = 24
-BIN_CELLS = 80_000_000  # on a long table the budget shrinks so that the bins fill no more cells than this
-FEWEST_BINS = 32  # but no further than this
+BIN_CELLS = 80_000_000  # on a long table there are fewer, so that they fill no more cells than this
+FEWEST_BINS = 32  # but no fewer than this
 SAMPLE_CELLS = 2**21  # statistics of the columns come from a sample this large, which bounds time and memory
 
 
 def with_bins(
-    encoder: Encoder, numbers: Array, relevance: Array, bins: int | str, random: np.random.Generator
+    encoder: Encoder, numbers: Array, relevance: Array, config: Config, random: np.random.Generator
 ) -> Encoder:
-    """Add piecewise-linear bins: `bins` for each number or, with "auto", a share of a budget by relevance."""
+    """Add `config.bins` piecewise-linear bins to each number or, with "auto", a share by its relevance."""
     if not encoder.numbers:
         return encoder
     rows = random.permutation(len(numbers))[: max(SAMPLE_CELLS // numbers.shape[1], 1000)]
@@ -27,10 +28,12 @@ def with_bins(
         for number, values in zip(encoder.numbers, numbers[rows].T.astype(float), strict=True)
     ]
     can_bin = np.array([len(np.unique(values)) > 2 for values in samples])  # two values make a line
-    if bins == "auto":
-        counts = share_bins(np.where(can_bin, relevance[: len(samples)], 0), len(numbers))
+    if config.bins == "auto":
+        affordable = 0 if config.has_tiny_budget else BIN_CELLS // len(numbers)
+        total = np.clip(affordable, FEWEST_BINS, MOST_BINS)
+        counts = share_bins(np.where(can_bin, relevance[: len(samples)], 0), total)
     else:
-        counts = np.where(can_bin, bins, 0)
+        counts = np.where(can_bin, config.bins, 0)
 
     ramps = []
     for j in np.flatnonzero(counts).tolist():
@@ -40,11 +43,10 @@ def with_bins(
     return encoder.with_ramps(ramps)
 
 
-def share_bins(relevance: Array, rows: int) -> Array:
-    """Divide the budget of bins among the numbers, and return each one's count."""
-    budget = np.clip(BIN_CELLS // rows, FEWEST_BINS, MOST_BINS)
+def share_bins(relevance: Array, total: int) -> Array:
+    """Divide so many bins among the numbers, and return each one's count."""
     weight = relevance**0.3  # flattened, so that weak columns get some too
-    counts = np.rint(budget * weight / (weight.sum() or 1)).clip(max=MOST_BINS_EACH).astype(int)
+    counts = np.rint(total * weight / (weight.sum() or 1)).clip(max=MOST_BINS_EACH).astype(int)
     return np.where(counts < 2, 0, counts)  # a single bin would only repeat the number
 
 

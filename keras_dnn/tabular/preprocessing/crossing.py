@@ -28,16 +28,27 @@ PENALTY = 16  # in that ranking, each cell's mean is shrunk as if by so many mor
 LEAST_GAIN = 0.005  # of the squared error
 
 
-def may_cross(encoder: Encoder, dataset: Dataset) -> bool:
-    """Tell whether crosses are tried. With several outputs they add so many inputs that members overfit."""
+def crossable_columns(encoder: Encoder, dataset: Dataset) -> list[str]:
+    """List the columns that may be crossed: the categories, and the whole numbers."""
     is_plain = encoder.clips_numbers and dataset.panel is None  # neither a linear model nor a forecast
-    return is_plain and dataset.n_outputs == 1 and dataset.rows >= FEWEST_ROWS
+    # With several outputs, crosses add so many inputs that the members overfit.
+    if not is_plain or dataset.n_outputs > 1 or dataset.rows < FEWEST_ROWS:
+        return []
+    names = [category.name for category in encoder.categories]
+    for column in dataset.columns:
+        if column.kind == "numeric" and not parts_of(column):
+            (number,) = encoder.numbers_by_column[column.name]
+            if number.is_whole and number.scale and not number.direction:
+                names.append(column.name)
+    return [name for name in names if name != dataset.split.column]
 
 
-def find_crosses(encoder: Encoder, dataset: Dataset, residual: Array) -> Iterator[tuple[Cross, SparseColumn]]:
+def find_crosses(
+    encoder: Encoder, dataset: Dataset, names: list[str], residual: Array
+) -> Iterator[tuple[Cross, SparseColumn]]:
     """Yield the crosses that predict the residual best, each with its block for the ridge regression."""
     sample = slice(None, None, dataset.rows // SAMPLE_ROWS + 1)
-    codes, values = _discrete_columns(encoder, dataset, dataset.inputs.take(sample))
+    codes, values = _discrete_columns(encoder, names, dataset.inputs.take(sample))
     left = residual[sample]
     # What one column explains alone is no reason to cross it. The effects blur each other, so go round twice.
     for single in 2 * list(codes.values()):
@@ -61,22 +72,15 @@ def find_crosses(encoder: Encoder, dataset: Dataset, residual: Array) -> Iterato
 
 
 def _discrete_columns(
-    encoder: Encoder, dataset: Dataset, inputs: Inputs
+    encoder: Encoder, names: list[str], inputs: Inputs
 ) -> tuple[dict[str, Array], dict[str, Keys]]:
     """Choose the columns to cross. Return each one's codes, and those of its values that may be stored."""
-    names = [category.name for category in encoder.categories]
-    for column in dataset.columns:
-        if column.kind == "numeric" and not parts_of(column):
-            (number,) = encoder.numbers_by_column[column.name]
-            if number.is_whole and number.scale and not number.direction:
-                names.append(column.name)
-
     codes = {}
     values: dict[str, Any] = {}
     for name in names:
         own_codes, keys = factorize(encoder.cells(inputs, name))
         is_common = np.bincount(own_codes) >= encoder.min_frequency
-        if len(keys) <= MOST_VALUES and is_common.any() and name != dataset.split.column:
+        if len(keys) <= MOST_VALUES and is_common.any():
             codes[name] = own_codes
             values[name] = tuple(keys[k] for k in np.flatnonzero(is_common))
     chosen = sorted(codes, key=lambda name: -len(values[name]))[:MOST_COLUMNS]

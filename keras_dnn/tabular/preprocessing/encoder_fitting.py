@@ -15,7 +15,7 @@ from keras_dnn.tabular.dataset import Dataset
 from keras_dnn.tabular.forecasting.detrending import without_time
 from keras_dnn.tabular.model_selection.splitting import assign_folds
 from keras_dnn.tabular.preprocessing.binning import SAMPLE_CELLS, with_bins
-from keras_dnn.tabular.preprocessing.crossing import find_crosses, may_cross
+from keras_dnn.tabular.preprocessing.crossing import crossable_columns, find_crosses
 from keras_dnn.tabular.preprocessing.encoder import (
     ONE_HOT_WIDTH,
     Category,
@@ -106,10 +106,13 @@ def fit_encoder(dataset: Dataset, config: Config, random: np.random.Generator) -
 
     if config.bins == 0:
         return Encoding(encoder, numbers, np.ones(encoder.width), trend)
-    folds = assign_folds(dataset, random, TREE_FOLDS)
-    target = dataset.scaled_target(MOST_TREE_OUTPUTS)
-    relevance = fit_relevance(encoder, numbers, dataset.inputs, target, folds, random)
-    encoder = with_bins(encoder, numbers, relevance, config.bins, random)
+    if config.has_tiny_budget:
+        relevance = np.ones(len(encoder.numbers + encoder.categories))
+    else:
+        folds = assign_folds(dataset, random, TREE_FOLDS)
+        target = dataset.scaled_target(MOST_TREE_OUTPUTS)
+        relevance = fit_relevance(encoder, numbers, dataset.inputs, target, folds, random)
+    encoder = with_bins(encoder, numbers, relevance, config, random)
     return Encoding(encoder, numbers, relevance[encoder.sources], trend)
 
 
@@ -214,7 +217,8 @@ def with_target_encodings(
     text_names = [column.name for column in dataset.columns if column.kind == "text"]
     never_encoded = {dataset.subject_column, *encoder.monotone_columns}  # an effect may go either way
     level_names = [name for name in high_cardinality_columns(encoder, dataset) if name not in never_encoded]
-    if not (text_names or level_names or may_cross(encoder, dataset)):
+    crossable = crossable_columns(encoder, dataset)
+    if not (text_names or level_names or len(crossable) > 1):
         return encoder, numbers
 
     outputs = int(np.clip(ENCODED_CELLS // dataset.rows, 4, MOST_ENCODED_OUTPUTS))
@@ -225,7 +229,7 @@ def with_target_encodings(
         to_explain = residual if name in strings else without_smooth_part(cells, residual)
         candidates.append(level_block(name, cells, to_explain, encoder.min_frequency))
     blocks = [block for block in candidates if block]
-    crosses = dict(find_crosses(encoder, dataset, residual)) if may_cross(encoder, dataset) else {}
+    crosses = dict(find_crosses(encoder, dataset, crossable, residual))
     blocks += crosses.values()
     if not blocks:
         return encoder, numbers
