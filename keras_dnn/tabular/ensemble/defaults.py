@@ -16,7 +16,8 @@ from scratch_ref import Architecture, History, Settings
 MIN_EARLY_STOPPING_ROWS = 40  # a smaller table has none to spare for early stopping
 # A larger table overfits little, so it gets fewer members and epochs, larger batches and less regularisation.
 LARGE_TABLE = 20_000
-LARGE_TABLE_EPOCHS = 15
+LARGE_TABLE_EPOCHS = 20
+LARGE_TABLE_PATIENCE = 5  # epochs. So many validation rows give a steady loss, and a rise shows early.
 MOST_BUDGET_MEMBERS = 48  # however long the time budget. More would gain nothing, and slow prediction.
 SHORT_BUDGET = 10  # seconds, too few to wait for TensorFlow or for worker processes
 # Members in each fold of a cross-validation. More bring the score nearer the final model's, and take longer.
@@ -143,4 +144,7 @@ class Defaults:
         learning_rate *= RATE_FACTORS.get(self.config.optimizer, 1)
         learning_rate /= for_inputs * for_width * for_depth
         weight_decay = 0.02 if self.rows > LARGE_TABLE else 0.05
-        return self.config.settings(learning_rate, self.epochs, self.batch_size, weight_decay)
+        settings = self.config.settings(learning_rate, self.epochs, self.batch_size, weight_decay)
+        if self.rows > LARGE_TABLE and self.config.epochs == "auto":
+            return replace(settings, patience=LARGE_TABLE_PATIENCE)
+        return settings
