@@ -32,11 +32,11 @@ PARTS = {
     "Crosses": (f"{PREPROCESSING}.crossing.MOST_CROSSES", 0),
     "Smooth style": (f"{ENSEMBLE}.defaults.SMOOTH", GUIDED),
     "Each member's temperature": ("scratch_ref.training.validation.INVERSE_TEMPERATURES", (1.0,)),
+    "Weight averaging": ("scratch_ref.training.loop.moving_average", lambda average, latest, decay: latest),
     # A large table has none of these.
     "Deep style": (f"{ENSEMBLE}.defaults.DEEP", WHITENED),
     "Whitened style": (f"{ENSEMBLE}.defaults.WHITENED", DEEP),
     "Pilot run": (f"{ENSEMBLE}.rounds.after_pilot", lambda jobs, *_: list(jobs)),
-    "Weight averaging": ("scratch_ref.training.loop.moving_average", lambda average, latest, decay: latest),
     "Styles' weights": ("keras_dnn.tabular.fitting.weight_members", lambda results, *_: results),
     "The ensemble's temperature": (f"{ENSEMBLE}.calibration.LOGIT_FACTORS", (1.0,)),
 }
