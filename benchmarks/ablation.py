@@ -33,6 +33,7 @@ PARTS = {
     "Smooth style": (f"{ENSEMBLE}.defaults.SMOOTH", GUIDED),
     "Each member's temperature": ("scratch_ref.training.validation.INVERSE_TEMPERATURES", (1.0,)),
     "Weight averaging": ("scratch_ref.training.loop.moving_average", lambda average, latest, decay: latest),
+    "Extrapolation": ("keras_dnn.tabular.fitting.edge_slopes", lambda *_: {}),
     # A large table has none of these.
     "Deep style": (f"{ENSEMBLE}.defaults.DEEP", WHITENED),
     "Whitened style": (f"{ENSEMBLE}.defaults.WHITENED", DEEP),

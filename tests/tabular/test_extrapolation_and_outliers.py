@@ -41,6 +41,13 @@ def test_a_trend_is_extrapolated_but_not_to_an_absurd_input():
     assert at(model, 50, z=1e9) == pytest.approx(500, rel=0.05)
 
 
+def test_a_slipped_decimal_point_predicts_no_more_than_the_end_of_the_range(tmp_path):
+    fitted(table(lambda t, r: 10 * t.x + 5 * r.normal(size=len(t)))).save(tmp_path / "model.keras")
+    model = keras_dnn.load(tmp_path / "model.keras")
+    assert at(model, 10 * 45) == pytest.approx(1000, rel=0.05)
+    assert at(model, 290) == pytest.approx(2900, rel=0.1)
+
+
 def test_a_trend_that_has_levelled_off_stays_level():
     model = fitted(table(lambda t, r: 10 * t.x.clip(upper=80) + 5 * r.normal(size=len(t))))
     assert at(model, 150) == pytest.approx(800, rel=0.03)

@@ -28,14 +28,17 @@ LARGEST_LOGIT = 8.0  # of a subject's offset, since a Newton step overshoots whe
 
 
 class SlopeProbe(NamedTuple):
-    """How the model's slope is measured on the way to one end of a number's range."""
+    """How the model's slope is measured on the way to one end of a number's range, and how far it goes on."""
 
     distances: Array  # of the points from that end, as shares of the range
     flat_ratio: float  # a slope that keeps no more than this share of itself near the end has levelled off
+    faded_at: float  # widths of the range beyond that end
 
 
-USUAL_PROBE = SlopeProbe(np.array([0, 0.03, 0.06, 0.09, 0.12, 0.2, 0.3, 0.4, 0.5]), 0.35)
-TIME_PROBE = SlopeProbe(np.linspace(0, 0.6, 21), 0.0)  # a series wanders, so only the long run shows a trend
+# A slipped decimal point puts a middling value four widths out, so the slope must have faded before that.
+USUAL_PROBE = SlopeProbe(np.array([0, 0.03, 0.06, 0.09, 0.12, 0.2, 0.3, 0.4, 0.5]), 0.35, faded_at=3.0)
+# A series wanders, so only the long run shows a trend.
+TIME_PROBE = SlopeProbe(np.linspace(0, 0.6, 21), 0.0, faded_at=10.0)
 
 
 def with_linear_part(
@@ -96,7 +99,7 @@ def edge_slopes(
             outputs += trend_at(trend, encoder, numbers)
             slope = outward_slope(probe, outputs.reshape(points, len(rows), -1).mean(axis=1))
             if (np.abs(slope) > LEAST_SLOPE * encoded.spread).any():
-                slopes[Edge(j, upper)] = slope
+                slopes[Edge(j, upper, probe.faded_at)] = slope
     return slopes
 
 

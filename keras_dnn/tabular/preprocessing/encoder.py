@@ -31,10 +31,9 @@ SOFT_CLIP_LIMIT = 3.0
 # One-hot inputs for all columns together. More give rarer levels an input, and slow every member down.
 ONE_HOT_WIDTH = 1024
 FLOAT_MAX = float(np.finfo(float).max)
-# Extrapolation is measured in widths of the training range. It is linear up to the first distance, and has
-# faded to nothing at the second, since a value so far out is more likely an error than a forecast.
+# Extrapolation is linear for so many widths of the training range. It then fades, since a value so far out
+# is more likely an error than a forecast.
 EXTRAPOLATION_PEAK = 2.0
-EXTRAPOLATION_END = 10.0
 
 
 class Ramp(NamedTuple):
@@ -100,6 +99,7 @@ class Edge(NamedTuple):
 
     number: int  # its position in `Encoder.numbers`
     upper: bool
+    faded_at: float = 10.0  # widths of the range, from where it has no effect. Older files do not give it.
 
 
 class Feature(NamedTuple):
@@ -253,9 +253,8 @@ class Encoder:
             source, start, width, mean = self._ramp_arrays
             blocks.append(2 * (np.clip((take_columns(numbers, source) - start) / width, 0.0, 1.0) - mean))
         if self.edges:
-            source, start, width, most_fading = self._edge_arrays
+            source, start, width, fading_rate, most_fading = self._edge_arrays
             beyond = (take_columns(numbers, source) - start) / width
-            fading_rate = EXTRAPOLATION_PEAK / (EXTRAPOLATION_END - EXTRAPOLATION_PEAK)
             fading = (beyond - EXTRAPOLATION_PEAK) * fading_rate
             blocks.append(np.clip(beyond, 0.0, EXTRAPOLATION_PEAK) - np.clip(fading, 0.0, most_fading))
         if self.subject:
@@ -326,7 +325,7 @@ class Encoder:
         directions[: len(self.numbers)] = [number.direction for number in self.numbers]
         for (j, _), k in self.ramp_inputs.items():
             directions[k] = directions[j]
-        for k, (j, upper) in enumerate(self.edges, start=len(self.sources)):
+        for k, (j, upper, _) in enumerate(self.edges, start=len(self.sources)):
             directions[k] = directions[j] if upper else -directions[j]
         return directions
 
@@ -348,7 +347,7 @@ class Encoder:
         for lookup in self.one_hots:
             features += [Feature(f"{lookup.column} = {level}", lookup.column) for level in lookup.outputs]
         features += [derived(j, f"from {ramp.low:.6g} to {ramp.high:.6g}") for j, ramp in self._ramps]
-        for j, upper in self.edges:
+        for j, upper, _ in self.edges:
             features.append(derived(j, "above those of training" if upper else "below those of training"))
         if self.subject:
             features += number_features((), [self.subject])
@@ -478,9 +477,12 @@ class Encoder:
 
     @cached_property
     def _edge_arrays(self) -> tuple[Array, ...]:
-        """Each edge's number, its end of the range, the width (negative downwards) and the most fading."""
-        source, upper = np.transpose(self.edges)
+        """Each edge's number, its end of the range, the width (negative downwards) and how it fades."""
+        source, upper, faded_at = map(np.array, zip(*self.edges, strict=True))
         low, high = self._scaling[2:, source]
+        start = np.where(upper, high, low)
+        width = np.where(upper, high - low, low - high)
+        fading_rate = EXTRAPOLATION_PEAK / (faded_at - EXTRAPOLATION_PEAK)
         # Fading would turn a monotone number's effect round, so that one stays at its peak.
         most_fading = np.where(self.directions[source], 0.0, EXTRAPOLATION_PEAK)
-        return source, np.where(upper, high, low), np.where(upper, high - low, low - high), most_fading
+        return source, start, width, fading_rate, most_fading

@@ -19,7 +19,12 @@ from keras_dnn.tabular.ensemble.averaging import Member, linear_member
 from keras_dnn.tabular.inspection.histograms import Bins
 from keras_dnn.tabular.model import ConformalIntervals, Histogram, TableModel
 from keras_dnn.tabular.model_selection.duplicates import Fingerprint
-from keras_dnn.tabular.preprocessing.encoder import ONE_HOT_WIDTH, Encoder, number_features
+from keras_dnn.tabular.preprocessing.encoder import (
+    EXTRAPOLATION_PEAK,
+    ONE_HOT_WIDTH,
+    Encoder,
+    number_features,
+)
 from keras_dnn.tabular.preprocessing.history import SeriesHistory
 from keras_dnn.tabular.preprocessing.inputs import in_use
 from keras_dnn.tabular.preprocessing.lookups import LARGEST_CODE, Lookup, Text
@@ -240,6 +245,7 @@ class Description(NamedTuple):
         require([number.name for number in encoder.numbers] == [feature.name for feature in features], misfit)
         require([category.name for category in encoder.categories] == categorical, misfit)
         require(all(0 <= edge.number < len(features) for edge in encoder.edges), misfit)
+        require(all(edge.faded_at > EXTRAPOLATION_PEAK for edge in encoder.edges), "a trend fades too soon")
 
         for category in encoder.categories:
             require(len(category.levels) <= ONE_HOT_WIDTH, "a category has too many inputs")
