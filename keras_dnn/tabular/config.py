@@ -175,7 +175,7 @@ class Config:
 
     @property
     def has_tiny_budget(self) -> bool:
-        """Whether time is too short for the trees that rate the columns, many bins or several styles."""
+        """Whether `seconds` is so short that a fit skips relevance, and uses few bins and one style."""
         return self.seconds is not None and self.seconds < TINY_BUDGET
 
     @property

@@ -72,10 +72,10 @@ class Defaults:
     def __init__(self, config: Config, rows: int, for_scoring: bool = False) -> None:
         self.config = config
         self.rows = rows
-        is_large = rows > LARGE_TABLE
-        self.members = unless_auto(config.members, 6 if is_large else 12)
+        self.is_large = rows > LARGE_TABLE
+        self.members = unless_auto(config.members, 6 if self.is_large else 12)
         styles = [DEEP, GUIDED, SMOOTH] if config.bins == 0 else [GUIDED, DEEP, SMOOTH]
-        if is_large:
+        if self.is_large:
             styles = [style._replace(dropout=0) for style in (styles[0], SMOOTH)]
         elif self.members % 4 == 0:
             styles.append(WHITENED)
@@ -85,16 +85,17 @@ class Defaults:
         # A round's members validate on the same fold, so that the styles can be compared. With a single round
         # no member trains on that fold, which will do only for a model that is scored and thrown away.
         rounds = self.members // len(styles)
-        self.shares_folds = rounds >= (1 if for_scoring else 2) and not is_large
+        self.shares_folds = rounds >= (1 if for_scoring else 2) and not self.is_large
         # What the first round decides: the epochs of the later rounds, or their number.
-        self.has_pilot_run = rounds >= 2 and self.early_stopping and config.epochs == "auto" and not is_large
-        self.may_stop_adding = is_large and self.early_stopping and config.members == "auto"
+        finds_epochs = self.early_stopping and config.epochs == "auto"
+        self.has_pilot_run = rounds >= 2 and finds_epochs and not self.is_large
+        self.may_stop_adding = self.is_large and self.early_stopping and config.members == "auto"
         # Rounds pool their validation rows, so each can spare fewer, and train on more.
-        self.folds = 10 if is_large or (self.shares_folds and rows >= 400) else 5
+        self.folds = 10 if self.is_large or (self.shares_folds and rows >= 400) else 5
 
         # The epochs fall with the root of the rows. Without early stopping, a long run would overfit.
         most_epochs = 120 if self.early_stopping else 40
-        if is_large:
+        if self.is_large:
             most_epochs = LARGE_TABLE_EPOCHS
         self.epochs = unless_auto(config.epochs, round(np.clip(55 * sqrt(6000 / rows), 2, most_epochs)))
         batch_size = max(size for fewest, size in BATCH_SIZES.items() if rows > fewest)
@@ -123,7 +124,7 @@ class Defaults:
     def scoring_members(self, folds: int) -> int:
         """Divide the default members among the folds, so that cross-validation costs about one fit."""
         share = int(np.clip(self.members // max(folds, 1), MIN_CV_MEMBERS, MAX_CV_MEMBERS))
-        return unless_auto(self.config.members, len(self.styles) if self.rows > LARGE_TABLE else share)
+        return unless_auto(self.config.members, len(self.styles) if self.is_large else share)
 
     def fold_of(self, member: int) -> int:
         """Give the number of the fold that a member validates on."""
@@ -143,8 +144,8 @@ class Defaults:
         for_depth = max(len(hidden) / 3, 1)
         learning_rate *= RATE_FACTORS.get(self.config.optimizer, 1)
         learning_rate /= for_inputs * for_width * for_depth
-        weight_decay = 0.02 if self.rows > LARGE_TABLE else 0.05
+        weight_decay = 0.02 if self.is_large else 0.05
         settings = self.config.settings(learning_rate, self.epochs, self.batch_size, weight_decay)
-        if self.rows > LARGE_TABLE and self.config.epochs == "auto":
+        if self.is_large and self.config.epochs == "auto":
             return replace(settings, patience=LARGE_TABLE_PATIENCE)
         return settings

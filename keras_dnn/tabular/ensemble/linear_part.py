@@ -32,7 +32,7 @@ class SlopeProbe(NamedTuple):
 
     distances: Array  # of the points from that end, as shares of the range
     flat_ratio: float  # a slope that keeps no more than this share of itself near the end has levelled off
-    faded_at: float  # widths of the range beyond that end
+    faded_at: float  # extrapolation has no effect from this many widths of the range beyond that end
 
 
 # A slipped decimal point puts a middling value four widths out, so the slope must have faded before that.

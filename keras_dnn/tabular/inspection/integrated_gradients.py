@@ -68,12 +68,13 @@ def mean_effects(model: TableModel, inputs: Inputs, sample_size: int) -> tuple[t
     """Average each column's attribution over a sample of the training rows, for each output."""
     if not has_reasons(model) or model.n_outputs > MOST_CLASSES:
         return ()
-    size = 2 * sample_size // max(model.n_outputs, 2)  # so that many classes cost no more than two
+    # Each output needs its own backward passes, so with more than two outputs the sample shrinks.
+    size = min(sample_size, 2 * sample_size // model.n_outputs)
     matrix = model.encode(inputs.take(np.random.default_rng(0).permutation(len(inputs.numbers))[:size]))
     path = PathIntegral(model)
     effects = np.empty((model.n_outputs, len(matrix), len(in_use(model.columns))))
 
-    @np.errstate(over="ignore", invalid="ignore")
+    @np.errstate(over="ignore", invalid="ignore")  # again, since a worker thread does not inherit it
     def fill(rows: slice) -> None:
         outputs = path.forward(matrix[rows])
         for k, chosen in enumerate(np.eye(model.n_outputs)):

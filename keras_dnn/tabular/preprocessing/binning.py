@@ -29,8 +29,8 @@ def with_bins(
     ]
     can_bin = np.array([len(np.unique(values)) > 2 for values in samples])  # two values make a line
     if config.bins == "auto":
-        affordable = 0 if config.has_tiny_budget else BIN_CELLS // len(numbers)
-        total = np.clip(affordable, FEWEST_BINS, MOST_BINS)
+        affordable = np.clip(BIN_CELLS // len(numbers), FEWEST_BINS, MOST_BINS)
+        total = FEWEST_BINS if config.has_tiny_budget else affordable
         counts = share_bins(np.where(can_bin, relevance[: len(samples)], 0), total)
     else:
         counts = np.where(can_bin, config.bins, 0)
@@ -44,7 +44,7 @@ def with_bins(
 
 
 def share_bins(relevance: Array, total: int) -> Array:
-    """Divide so many bins among the numbers, and return each one's count."""
+    """Divide `total` bins among the numbers by their relevance, and return each one's count."""
     weight = relevance**0.3  # flattened, so that weak columns get some too
     counts = np.rint(total * weight / (weight.sum() or 1)).clip(max=MOST_BINS_EACH).astype(int)
     return np.where(counts < 2, 0, counts)  # a single bin would only repeat the number

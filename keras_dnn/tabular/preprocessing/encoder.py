@@ -99,7 +99,8 @@ class Edge(NamedTuple):
 
     number: int  # its position in `Encoder.numbers`
     upper: bool
-    faded_at: float = 10.0  # widths of the range, from where it has no effect. Older files do not give it.
+    # The distance beyond the end, in widths of the range, at which this input is back to 0.
+    faded_at: float = 10.0  # files of format 2 do not store it, and all used this value
 
 
 class Feature(NamedTuple):
